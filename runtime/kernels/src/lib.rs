@@ -1,0 +1,7 @@
+//! The numerics of sheaf, over plain slices.
+//!
+//! A kernel takes a batch of variants, and one variant is a batch of one. A variant's result is the
+//! same bytes whatever the rest of the batch and however many threads the rayon pool has.
+
+pub mod block;
+pub mod random;
