@@ -4,4 +4,10 @@
 //! same bytes whatever the rest of the batch and however many threads the rayon pool has.
 
 pub mod block;
+pub mod layout;
+pub mod matrix;
+pub mod predictor;
+pub mod product;
 pub mod random;
+pub mod simd;
+pub mod transpose;

@@ -1,0 +1,171 @@
+//! A task's own copy of some rows, row after row: a dense part and a sparse part.
+//!
+//! Training rows go through a [`MatrixBuilder`], which learns their [`Layout`]. Later rows load into
+//! the same columns with [`Matrix::load`]. Dense bytes stay bytes, and are scaled as they are read.
+
+mod builder;
+
+use std::ops::Range;
+
+pub use self::builder::MatrixBuilder;
+use crate::block::Block;
+use crate::layout::Layout;
+use crate::simd::{Aligned, LINE, sum_pairs, vectorized};
+
+#[derive(Clone, Debug)]
+pub struct Matrix {
+    rows: usize,
+    dense_width: usize,
+    width: usize,
+    dense: Dense,
+    sparse: Sparse,
+    /// The sparse entries that the layout has no column for.
+    unseen: Sparse,
+}
+
+#[derive(Clone, Debug)]
+enum Dense {
+    /// A byte `x` in column `j` stands for `x * factor[j] + offset[j]`.
+    Bytes {
+        bytes: Vec<u8>,
+        factor: Vec<f32>,
+        offset: Vec<f32>,
+    },
+    Floats(Vec<f32>),
+}
+
+/// Row `i` ends at `ends[i]`. With no `ends`, every row is empty.
+#[derive(Clone, Debug, Default)]
+struct Sparse {
+    ends: Vec<usize>,
+    columns: Vec<u32>,
+    values: Vec<f32>,
+}
+
+impl Sparse {
+    #[inline(always)]
+    fn row(&self, row: usize) -> (&[u32], &[f32]) {
+        let Some(&end) = self.ends.get(row) else { return (&[], &[]) };
+        let start = if row == 0 { 0 } else { self.ends[row - 1] };
+        (&self.columns[start..end], &self.values[start..end])
+    }
+}
+
+/// One row of a matrix, scaled and centred.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Row<'a> {
+    pub dense: &'a [f32],
+    /// The columns of the sparse entries, rising. They count from the first dense column.
+    pub columns: &'a [u32],
+    pub values: &'a [f32],
+    /// The values at sparse indices that no training row had. They matter only to distances.
+    pub unseen: &'a [f32],
+}
+
+impl<'a> Row<'a> {
+    pub fn from_dense(dense: &'a [f32]) -> Self {
+        Self { dense, ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub fn squared_norm(&self) -> f32 {
+        let squares = |part| sum_pairs(part, part, |a, b| a * b);
+        squares(self.dense) + squares(self.values) + squares(self.unseen)
+    }
+
+    /// The sparse entries, as (column, value).
+    #[inline(always)]
+    pub fn entries(&self) -> impl Iterator<Item = (usize, f32)> + use<'a> {
+        self.columns.iter().zip(self.values).map(|(&column, &value)| (column as usize, value))
+    }
+}
+
+impl Matrix {
+    /// The rows of `block`, whose features have the layout's shapes, in the layout's columns.
+    pub fn load(layout: &Layout, block: &Block) -> Self {
+        let mut builder = MatrixBuilder::with_centre(layout.centre().to_vec(), block.rows);
+        builder.push(block);
+        builder.finish_in(layout)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn dense_width(&self) -> usize {
+        self.dense_width
+    }
+
+    /// The number of columns, dense and sparse.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// The number of entries in the sparse part.
+    pub fn sparse_entries(&self) -> usize {
+        self.sparse.values.len()
+    }
+
+    /// The chosen rows. Those that are held as bytes are scaled into `buffer`, so ask for no more
+    /// at a time than the cache holds.
+    pub fn read<'a>(
+        &'a self,
+        chosen: impl ExactSizeIterator<Item = usize> + Clone,
+        buffer: &'a mut Aligned,
+    ) -> Vec<Row<'a>> {
+        let width = self.dense_width;
+        let stride = width.next_multiple_of(LINE);
+        if let Dense::Bytes { bytes, factor, offset } = &self.dense {
+            buffer.grow(chosen.len() * stride);
+            for (out, row) in buffer.chunks_exact_mut(stride).zip(chosen.clone()) {
+                scale_bytes(&bytes[row * width..][..width], factor, offset, out);
+            }
+        }
+        let buffer = &*buffer;
+        let view = |(place, row): (usize, usize)| {
+            let dense = match &self.dense {
+                Dense::Bytes { .. } => &buffer[place * stride..][..width],
+                Dense::Floats(floats) => &floats[row * width..][..width],
+            };
+            let (columns, values) = self.sparse.row(row);
+            Row { dense, columns, values, unseen: self.unseen.row(row).1 }
+        };
+        chosen.enumerate().map(view).collect()
+    }
+
+    /// Calls `visit` with each run of rows in turn, and the number of its first row.
+    pub fn for_each_run(&self, rows: Range<usize>, mut visit: impl FnMut(usize, &[Row])) {
+        // A multiple of the height of every tile of a product.
+        const RUN: usize = 96;
+        let mut buffer = Aligned::default();
+        for first in rows.clone().step_by(RUN) {
+            visit(first, &self.read(first..rows.end.min(first + RUN), &mut buffer));
+        }
+    }
+
+    pub fn squared_norms(&self) -> Vec<f32> {
+        let mut norms = Vec::with_capacity(self.rows);
+        self.for_each_run(0..self.rows, |_, rows| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for row in rows {
+                        norms.push(row.squared_norm());
+                    }
+                },
+            )
+        });
+        norms
+    }
+}
+
+fn scale_bytes(bytes: &[u8], factor: &[f32], offset: &[f32], out: &mut [f32]) {
+    vectorized(
+        #[inline(always)]
+        || {
+            for (((out, &x), factor), offset) in out.iter_mut().zip(bytes).zip(factor).zip(offset) {
+                *out = f32::from(x) * factor + offset;
+            }
+        },
+    )
+}

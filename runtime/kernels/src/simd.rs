@@ -1,0 +1,98 @@
+//! The one place that picks vector instructions: AVX-512, AVX2, NEON or none, at run time.
+//!
+//! The environment variable `SHEAF_SIMD` (`avx2` or `scalar`) caps the choice.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
+
+use pulp::{Arch, WithSimd};
+
+static ARCH: LazyLock<Arch> = LazyLock::new(|| match std::env::var("SHEAF_SIMD").as_deref() {
+    Ok("scalar") => Arch::Scalar,
+    #[cfg(target_arch = "x86_64")]
+    Ok("avx2") => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
+    _ => Arch::new(),
+});
+
+/// Runs `op` with the widest vectors allowed. Only what is inlined into its `with_simd` gets them.
+#[inline]
+pub fn dispatch<Op: WithSimd>(op: Op) -> Op::Output {
+    ARCH.dispatch(op)
+}
+
+/// Lets the compiler use the widest vectors allowed for the plain loops in `work`. Mark the
+/// closure, and what it calls, `#[inline(always)]`.
+#[inline]
+pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
+    dispatch(work)
+}
+
+/// How many numbers a [`Line`] holds.
+pub const LINE: usize = 16;
+
+/// A cache line of numbers, which is a whole number of vectors on every CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(C, align(64))]
+pub struct Line(pub [f32; LINE]);
+
+// SAFETY: a line is 64 bytes of floats with no padding, and any bits are a float.
+unsafe impl bytemuck::Zeroable for Line {}
+// SAFETY: as above.
+unsafe impl bytemuck::Pod for Line {}
+
+/// Numbers that start on a cache line, and fill a whole number of lines.
+#[derive(Clone, Debug, Default)]
+pub struct Aligned(Vec<Line>);
+
+impl Aligned {
+    pub fn zeros(len: usize) -> Self {
+        Self(vec![Line::default(); len.div_ceil(LINE)])
+    }
+
+    /// Makes room for at least `len` numbers.
+    pub fn grow(&mut self, len: usize) {
+        self.0.resize(self.0.len().max(len.div_ceil(LINE)), Line::default());
+    }
+
+    pub fn lines(&self) -> &[Line] {
+        &self.0
+    }
+
+    pub fn lines_mut(&mut self) -> &mut [Line] {
+        &mut self.0
+    }
+}
+
+impl Deref for Aligned {
+    type Target = [f32];
+
+    #[inline(always)]
+    fn deref(&self) -> &[f32] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl DerefMut for Aligned {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [f32] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
+/// The sum of `term(a[j], b[j])`, taken in an order that vectors can follow.
+#[inline(always)]
+pub fn sum_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+    let ((a_lines, a_rest), (b_lines, b_rest)) = (a.as_chunks::<LINE>(), b.as_chunks::<LINE>());
+    let rest: f32 = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b)).sum();
+    if a_lines.is_empty() {
+        return rest;
+    }
+    let mut sums = [0.0; LINE];
+    for (a, b) in a_lines.iter().zip(b_lines) {
+        for j in 0..LINE {
+            sums[j] += term(a[j], b[j]);
+        }
+    }
+    // Hidden from the optimizer, which would otherwise narrow the loop's vectors to suit this sum.
+    std::hint::black_box(sums).iter().sum::<f32>() + rest
+}

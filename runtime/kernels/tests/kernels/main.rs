@@ -1,0 +1,4 @@
+//! Tests of the kernels, a module per topic.
+
+mod matrix;
+mod table;
