@@ -4,10 +4,17 @@
 //! same bytes whatever the rest of the batch and however many threads the rayon pool has.
 
 pub mod block;
+mod descent;
+pub mod design;
+pub mod gram;
+pub mod lasso;
 pub mod layout;
+pub mod logistic;
 pub mod matrix;
+pub mod pca;
 pub mod predictor;
 pub mod product;
 pub mod random;
+pub mod ridge;
 pub mod simd;
 pub mod transpose;
