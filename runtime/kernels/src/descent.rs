@@ -113,12 +113,55 @@ pub fn round(
         return true;
     }
     let active: Vec<_> = (0..weights.len()).filter(|&j| weights[j] != 0.0).collect();
-    for _ in 0..ACTIVE_SWEEPS {
+    let mut halfway = Vec::new();
+    for done in 0..ACTIVE_SWEEPS {
+        if done == ACTIVE_SWEEPS / 2 {
+            halfway.extend(active.iter().map(|&j| (j, weights[j], quadratic.slope(j))));
+        }
         if settled(sweep(quadratic, active.iter().copied(), weights, &penalty)) {
-            break;
+            return false;
         }
     }
+    extrapolate(quadratic, &halfway, weights, penalty);
     false
+}
+
+/// Sweeps creep along a valley, such as dependent columns make. This goes on to the least point on
+/// the line from `earlier`, which has each coordinate's weight and slope a few sweeps ago.
+fn extrapolate(
+    quadratic: &mut impl Quadratic,
+    earlier: &[(usize, f64, f64)],
+    weights: &mut [f64],
+    penalty: impl Fn(usize) -> Penalty,
+) {
+    let (mut slope, mut curvature, mut kinks) = (0.0, 0.0, Vec::new());
+    for &(j, old_weight, old_slope) in earlier {
+        let (Penalty { l1, l2 }, now, step) =
+            (penalty(j), quadratic.slope(j), weights[j] - old_weight);
+        let shrinks = weights[j] * step < 0.0;
+        slope += step * (now + l2 * weights[j]) + if shrinks { -l1 } else { l1 } * step.abs();
+        curvature += step * (now - old_slope + l2 * step);
+        if shrinks && l1 > 0.0 {
+            kinks.push((-weights[j] / step, 2.0 * l1 * step.abs()));
+        }
+    }
+    kinks.sort_by(|a, b| a.0.total_cmp(&b.0));
+    // A curvature that is only rounding must not send the weights far away.
+    let least =
+        |slope: f64| if slope < 0.0 { (-slope / curvature.max(0.0)).abs().min(1e3) } else { 0.0 };
+    let mut length = least(slope);
+    for (at, jump) in kinks {
+        if at > length {
+            break;
+        }
+        slope += jump;
+        length = least(slope).max(at);
+    }
+    for &(j, old_weight, _) in earlier.iter().filter(|_| length > 0.0) {
+        let change = length * (weights[j] - old_weight);
+        weights[j] += change;
+        quadratic.shift(j, change);
+    }
 }
 
 fn sweep(

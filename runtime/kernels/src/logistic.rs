@@ -122,7 +122,7 @@ fn choose(all: &Problem, few: &Problem) -> Method {
         rows * (dense * (30.0 + 2.0 * outputs) + (40.0 + 10.0 * outputs) * sparse + 60.0 * outputs);
     let pairs = (outputs * (outputs - 1.0) / 2.0).max(1.0);
     let affordable = |cost: f64, passes: f64| cost < passes * pass + 1e8;
-    if affordable(pairs * gram + (outputs * width).powi(3) / 4.0, 8.0) {
+    if affordable(pairs * gram + (outputs * width).powi(3) / 4.0, 3.0) {
         Method::Newton
     } else if affordable(gram + width.powi(3) / 4.0, 25.0) {
         Method::Pooled

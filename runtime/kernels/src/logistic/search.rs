@@ -157,7 +157,8 @@ impl<'a> Run<'a> {
         if self.promise <= least_promise {
             return Ok(self.end(true));
         }
-        if self.steps == self.limit {
+        let is_misguided = self.method == Method::Guided && self.length < 0.05;
+        if self.steps == self.limit || is_misguided {
             return Ok(self.end(false));
         }
         self.aim()?;
