@@ -6,11 +6,13 @@
 pub mod block;
 mod descent;
 pub mod design;
+pub mod features;
 pub mod gram;
 pub mod lasso;
 pub mod layout;
 pub mod logistic;
 pub mod matrix;
+pub mod metrics;
 pub mod pca;
 pub mod predictor;
 pub mod product;
