@@ -73,6 +73,19 @@ impl<'a> Row<'a> {
         squares(self.dense) + squares(self.values) + squares(self.unseen)
     }
 
+    /// Writes the row over `out`, which has a zero for every column.
+    pub fn spread(&self, out: &mut [f32]) {
+        out[..self.dense.len()].copy_from_slice(self.dense);
+        self.entries().for_each(|(column, value)| out[column] = value);
+    }
+
+    /// Adds `weight` times the row to `sums`, which has a number for every column.
+    #[inline(always)]
+    pub fn add_to(&self, weight: f64, sums: &mut [f64]) {
+        sums.iter_mut().zip(self.dense).for_each(|(sum, &x)| *sum += weight * f64::from(x));
+        self.entries().for_each(|(column, x)| sums[column] += weight * f64::from(x));
+    }
+
     /// The sparse entries, as (column, value).
     #[inline(always)]
     pub fn entries(&self) -> impl Iterator<Item = (usize, f32)> + use<'a> {
@@ -104,6 +117,16 @@ impl Matrix {
     /// The number of entries in the sparse part.
     pub fn sparse_entries(&self) -> usize {
         self.sparse.values.len()
+    }
+
+    /// The numbers held per row, on average.
+    pub fn entries_per_row(&self) -> usize {
+        self.dense_width + self.sparse_entries().div_ceil(self.rows.max(1))
+    }
+
+    /// Whether enough of it is filled that dense arithmetic on all its columns is the quicker.
+    pub fn is_mostly_dense(&self) -> bool {
+        self.width <= 12 * self.entries_per_row()
     }
 
     /// The chosen rows. Those that are held as bytes are scaled into `buffer`, so ask for no more
@@ -141,6 +164,13 @@ impl Matrix {
         for first in rows.clone().step_by(RUN) {
             visit(first, &self.read(first..rows.end.min(first + RUN), &mut buffer));
         }
+    }
+
+    /// Adds every row to `sums`.
+    pub fn add_to(&self, sums: &mut [f64]) {
+        self.for_each_run(0..self.rows, |_, rows| {
+            rows.iter().for_each(|row| row.add_to(1.0, sums))
+        });
     }
 
     pub fn squared_norms(&self) -> Vec<f32> {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use pulp::{Simd, WithSimd};
 
 use crate::matrix::Row;
-use crate::simd::{Aligned, LINE, Line, dispatch};
+use crate::simd::{Aligned, ByteProducts, LINE, Line, dispatch};
 use crate::transpose::transpose;
 
 /// Vectors of one length, packed for [`multiply`]. A panel is [`LINE`] vectors side by side, with a
@@ -63,6 +63,32 @@ pub fn multiply(rows: &[Row], panels: &Panels, chosen: Range<usize>, out: &mut A
     }
 }
 
+/// As [`multiply`], where each number is the bits of four bytes, signed in `rows` and unsigned in
+/// `panels`, and each result is the bits of an `i32`. It is four times as quick per entry.
+pub fn multiply_bytes(cpu: ByteProducts, rows: &[Row], panels: &Panels, chosen: Range<usize>, out: &mut Aligned) {
+    out.grow(rows.len() * chosen.len() * LINE);
+    if !rows.is_empty() {
+        run_on_bytes(cpu, Product { rows, panels, chosen, out });
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn run_on_bytes(cpu: ByteProducts, product: Product) {
+    use bytemuck::cast;
+
+    #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,avx512vnni")]
+    fn run(simd: pulp::x86::V4, product: Product) {
+        product.run(simd, |a, b, sum| cast(std::arch::x86_64::_mm512_dpbusd_epi32(cast(sum), cast(b), cast(a))));
+    }
+    // SAFETY: a `ByteProducts` is made only where the CPU has these features.
+    unsafe { run(cpu.0, product) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn run_on_bytes(cpu: ByteProducts, _: Product) {
+    match cpu.0 {}
+}
+
 struct Product<'a> {
     rows: &'a [Row<'a>],
     panels: &'a Panels,
@@ -74,26 +100,31 @@ impl WithSimd for Product<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn with_simd<S: Simd>(mut self, simd: S) {
+    fn with_simd<S: Simd>(self, simd: S) {
+        self.run(simd, #[inline(always)] |a, b, sum| simd.mul_add_e_f32s(a, b, sum));
+    }
+}
+
+impl Product<'_> {
+    #[inline(always)]
+    fn run<S: Simd>(mut self, simd: S, mul_add: impl Fn(S::f32s, S::f32s, S::f32s) -> S::f32s + Copy) {
         let vectors = self.chosen.len() * LINE / S::F32_LANES;
         let mut done = 0;
         while done < vectors {
             // The tiles fill the registers without spilling.
             done += match (S::REGISTER_COUNT >= 32, vectors - done) {
-                (true, 4 | 7..) => self.strip::<S, 6, 4>(simd, done),
-                (true, 3 | 5 | 6) => self.strip::<S, 8, 3>(simd, done),
-                (true, 2) => self.strip::<S, 8, 2>(simd, done),
-                (false, 2..) => self.strip::<S, 6, 2>(simd, done),
-                _ => self.strip::<S, 8, 1>(simd, done),
+                (true, 4 | 7..) => self.strip::<S, 6, 4>(simd, done, mul_add),
+                (true, 3 | 5 | 6) => self.strip::<S, 8, 3>(simd, done, mul_add),
+                (true, 2) => self.strip::<S, 8, 2>(simd, done, mul_add),
+                (false, 2..) => self.strip::<S, 6, 2>(simd, done, mul_add),
+                _ => self.strip::<S, 8, 1>(simd, done, mul_add),
             };
         }
     }
-}
 
-impl Product<'_> {
     /// Every row's results in `V` SIMD vectors from the `first`, `R` rows at a time. Returns `V`.
     #[inline(always)]
-    fn strip<S: Simd, const R: usize, const V: usize>(&mut self, simd: S, first: usize) -> usize {
+    fn strip<S: Simd, const R: usize, const V: usize>(&mut self, simd: S, first: usize, mul_add: impl Fn(S::f32s, S::f32s, S::f32s) -> S::f32s) -> usize {
         let per_line = LINE / S::F32_LANES;
         let depth = self.rows[0].dense.len();
         assert!(depth <= self.panels.depth);
@@ -123,7 +154,7 @@ impl Product<'_> {
                     // SAFETY: `left[r]` is `depth` long.
                     let a = simd.splat_f32s(unsafe { *left[r].get_unchecked(j) });
                     for v in 0..V {
-                        sums[r][v] = simd.mul_add_e_f32s(a, b[v], sums[r][v]);
+                        sums[r][v] = mul_add(a, b[v], sums[r][v]);
                     }
                 }
             }
@@ -139,7 +170,7 @@ impl Product<'_> {
             for (j, value) in row.entries() {
                 let a = simd.splat_f32s(value);
                 for v in 0..V {
-                    sums[v] = simd.mul_add_e_f32s(a, right[v][j * per_line], sums[v]);
+                    sums[v] = mul_add(a, right[v][j * per_line], sums[v]);
                 }
             }
             out.copy_from_slice(&sums);

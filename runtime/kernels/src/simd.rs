@@ -5,7 +5,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::LazyLock;
 
-use pulp::{Arch, WithSimd};
+use pulp::{Arch, Simd, WithSimd};
 
 static ARCH: LazyLock<Arch> = LazyLock::new(|| match std::env::var("SHEAF_SIMD").as_deref() {
     Ok("scalar") => Arch::Scalar,
@@ -25,6 +25,23 @@ pub fn dispatch<Op: WithSimd>(op: Op) -> Op::Output {
 #[inline]
 pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     dispatch(work)
+}
+
+/// Proof that the CPU multiplies and adds up vectors of bytes in one instruction (AVX-512 VNNI).
+#[derive(Clone, Copy, Debug)]
+pub struct ByteProducts(
+    #[cfg(target_arch = "x86_64")] pub(crate) pulp::x86::V4,
+    #[cfg(not(target_arch = "x86_64"))] pub(crate) std::convert::Infallible,
+);
+
+impl ByteProducts {
+    pub fn detect() -> Option<Self> {
+        match *ARCH {
+            #[cfg(target_arch = "x86_64")]
+            Arch::V4(simd) if is_x86_feature_detected!("avx512vnni") => Some(Self(simd)),
+            _ => None,
+        }
+    }
 }
 
 /// How many numbers a [`Line`] holds.
@@ -94,5 +111,39 @@ pub fn sum_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
         }
     }
     // Hidden from the optimizer, which would otherwise narrow the loop's vectors to suit this sum.
-    std::hint::black_box(sums).iter().sum::<f32>() + rest
+    let sums = std::hint::black_box(sums);
+    let sums: [f32; 4] = std::array::from_fn(|j| (sums[j] + sums[j + 8]) + (sums[j + 4] + sums[j + 12]));
+    (sums[0] + sums[2]) + (sums[1] + sums[3]) + rest
 }
+
+/// The least of `numbers`, which are one or more whole lines.
+#[inline(always)]
+pub fn least<S: Simd>(simd: S, numbers: &[f32]) -> f32 {
+    let vectors = S::as_simd_f32s(numbers).0;
+    let mut least = vectors[0];
+    for &vector in &vectors[1..] {
+        least = simd.min_f32s(least, vector);
+    }
+    simd.reduce_min_f32s(least)
+}
+
+/// A bit for each of `numbers` that is at most `limit`.
+#[inline(always)]
+pub fn at_most(numbers: &[f32; LINE], limit: f32) -> u32 {
+    let mut bits = 0;
+    for (place, &number) in numbers.iter().enumerate() {
+        bits |= u32::from(number <= limit) << place;
+    }
+    bits
+}
+
+/// The places of the bits that are set.
+#[inline(always)]
+pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let place = (bits != 0).then_some(bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        place
+    })
+}
+

@@ -2,8 +2,12 @@
 
 mod features;
 mod gram;
+mod kmeans;
+mod knn;
 mod linear;
 mod matrix;
 mod metrics;
 mod pca;
+mod pegasos;
+mod svc;
 mod table;

@@ -34,7 +34,7 @@ impl Table {
         let mut random = Random::new(seed);
         let mut cell = |row: usize, column: usize| {
             let centre = Random::new((row % clusters) as u64).keyed(column as u64).fraction();
-            let present = column < dense || random.fraction() < 0.4 * centre;
+            let present = column < dense || random.fraction() < 10.0 * centre / sparse as f64;
             if present { centre + random.fraction() - 0.8 } else { 0.0 }
         };
         let full = (0..rows).map(|row| (0..dense + sparse).map(|j| cell(row, j)).collect());
@@ -63,3 +63,14 @@ impl Table {
         layout.origins().into_iter().map(place).collect()
     }
 }
+
+pub fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum()
+}
+
+pub fn with_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
+}
+
+/// Dense and sparse widths: narrow, wide, mostly filled, mostly empty, and mixed.
+pub const WIDTHS: [(usize, usize); 5] = [(2, 0), (70, 0), (0, 12), (0, 400), (3, 400)];
