@@ -10,7 +10,7 @@ use std::ops::Range;
 pub use self::builder::MatrixBuilder;
 use crate::block::Block;
 use crate::layout::Layout;
-use crate::simd::{Aligned, LINE, sum_pairs, vectorized};
+use crate::simd::{Aligned, LINE, prefetch, sum_pairs, vectorized};
 
 #[derive(Clone, Debug)]
 pub struct Matrix {
@@ -140,7 +140,10 @@ impl Matrix {
         let stride = width.next_multiple_of(LINE);
         if let Dense::Bytes { bytes, factor, offset } = &self.dense {
             buffer.grow(chosen.len() * stride);
+            let mut ahead = chosen.clone().map(|row| &bytes[row * width..][..width]);
+            ahead.by_ref().take(3).for_each(prefetch);
             for (out, row) in buffer.chunks_exact_mut(stride).zip(chosen.clone()) {
+                prefetch(ahead.next().unwrap_or_default());
                 scale_bytes(&bytes[row * width..][..width], factor, offset, out);
             }
         }

@@ -65,7 +65,13 @@ pub fn multiply(rows: &[Row], panels: &Panels, chosen: Range<usize>, out: &mut A
 
 /// As [`multiply`], where each number is the bits of four bytes, signed in `rows` and unsigned in
 /// `panels`, and each result is the bits of an `i32`. It is four times as quick per entry.
-pub fn multiply_bytes(cpu: ByteProducts, rows: &[Row], panels: &Panels, chosen: Range<usize>, out: &mut Aligned) {
+pub fn multiply_bytes(
+    cpu: ByteProducts,
+    rows: &[Row],
+    panels: &Panels,
+    chosen: Range<usize>,
+    out: &mut Aligned,
+) {
     out.grow(rows.len() * chosen.len() * LINE);
     if !rows.is_empty() {
         run_on_bytes(cpu, Product { rows, panels, chosen, out });
@@ -78,7 +84,9 @@ fn run_on_bytes(cpu: ByteProducts, product: Product) {
 
     #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,avx512vnni")]
     fn run(simd: pulp::x86::V4, product: Product) {
-        product.run(simd, |a, b, sum| cast(std::arch::x86_64::_mm512_dpbusd_epi32(cast(sum), cast(b), cast(a))));
+        product.run(simd, |a, b, sum| {
+            cast(std::arch::x86_64::_mm512_dpbusd_epi32(cast(sum), cast(b), cast(a)))
+        });
     }
     // SAFETY: a `ByteProducts` is made only where the CPU has these features.
     unsafe { run(cpu.0, product) }
@@ -101,13 +109,21 @@ impl WithSimd for Product<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        self.run(simd, #[inline(always)] |a, b, sum| simd.mul_add_e_f32s(a, b, sum));
+        self.run(
+            simd,
+            #[inline(always)]
+            |a, b, sum| simd.mul_add_e_f32s(a, b, sum),
+        );
     }
 }
 
 impl Product<'_> {
     #[inline(always)]
-    fn run<S: Simd>(mut self, simd: S, mul_add: impl Fn(S::f32s, S::f32s, S::f32s) -> S::f32s + Copy) {
+    fn run<S: Simd>(
+        mut self,
+        simd: S,
+        mul_add: impl Fn(S::f32s, S::f32s, S::f32s) -> S::f32s + Copy,
+    ) {
         let vectors = self.chosen.len() * LINE / S::F32_LANES;
         let mut done = 0;
         while done < vectors {
@@ -124,7 +140,12 @@ impl Product<'_> {
 
     /// Every row's results in `V` SIMD vectors from the `first`, `R` rows at a time. Returns `V`.
     #[inline(always)]
-    fn strip<S: Simd, const R: usize, const V: usize>(&mut self, simd: S, first: usize, mul_add: impl Fn(S::f32s, S::f32s, S::f32s) -> S::f32s) -> usize {
+    fn strip<S: Simd, const R: usize, const V: usize>(
+        &mut self,
+        simd: S,
+        first: usize,
+        mul_add: impl Fn(S::f32s, S::f32s, S::f32s) -> S::f32s,
+    ) -> usize {
         let per_line = LINE / S::F32_LANES;
         let depth = self.rows[0].dense.len();
         assert!(depth <= self.panels.depth);

@@ -112,7 +112,8 @@ pub fn sum_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
     }
     // Hidden from the optimizer, which would otherwise narrow the loop's vectors to suit this sum.
     let sums = std::hint::black_box(sums);
-    let sums: [f32; 4] = std::array::from_fn(|j| (sums[j] + sums[j + 8]) + (sums[j + 4] + sums[j + 12]));
+    let sums: [f32; 4] =
+        std::array::from_fn(|j| (sums[j] + sums[j + 8]) + (sums[j + 4] + sums[j + 12]));
     (sums[0] + sums[2]) + (sums[1] + sums[3]) + rest
 }
 
@@ -147,3 +148,16 @@ pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Starts loading `bytes` into the cache.
+#[inline(always)]
+pub fn prefetch(bytes: &[u8]) {
+    for _line in bytes.chunks(size_of::<Line>()) {
+        // SAFETY: every x86-64 CPU has SSE, and a prefetch changes nothing.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
+                _line.as_ptr().cast(),
+            );
+        }
+    }
+}

@@ -48,7 +48,8 @@ pub enum Goal {
 /// Brings each set's bounds up to date, for the rows from `first` on, which `matrix` holds.
 pub fn assign(matrix: &Matrix, first: usize, sets: Vec<(&Centres, &mut Bounds)>, goal: Goal) {
     let (size, end) = (piece_rows(matrix), first + matrix.rows());
-    let mut pieces: Vec<_> = (0..matrix.rows()).step_by(size).map(|start| (start, Vec::new())).collect();
+    let mut pieces: Vec<_> =
+        (0..matrix.rows()).step_by(size).map(|start| (start, Vec::new())).collect();
     for (centres, bounds) in sets {
         let groups = centres.groups.len();
         let lower = bounds.lower[first * groups..end * groups].chunks_mut(size * groups);
@@ -56,15 +57,28 @@ pub fn assign(matrix: &Matrix, first: usize, sets: Vec<(&Centres, &mut Bounds)>,
         pieces.iter_mut().zip(parts).for_each(|(piece, part)| piece.1.push((centres, part)));
     }
     let buffers = <[Aligned; 4]>::default;
-    pieces.into_par_iter().for_each_init(buffers, |[floats, bytes, products, estimates], (start, sets)| {
-        let rows = &matrix.read(start..matrix.rows().min(start + size), floats);
-        let screened = &Screened::new(matrix, rows, bytes);
-        for (centres, (nearest, lower)) in sets {
-            estimates.grow(lower.len() * LINE);
-            let upper = vec![f32::INFINITY; rows.len()];
-            dispatch(Piece { rows, screened, centres, goal, nearest, lower, upper, products, estimates });
-        }
-    });
+    pieces.into_par_iter().for_each_init(
+        buffers,
+        |[floats, bytes, products, estimates], (start, sets)| {
+            let rows = &matrix.read(start..matrix.rows().min(start + size), floats);
+            let screened = &Screened::new(matrix, rows, bytes);
+            for (centres, (nearest, lower)) in sets {
+                estimates.grow(lower.len() * LINE);
+                let upper = vec![f32::INFINITY; rows.len()];
+                dispatch(Piece {
+                    rows,
+                    screened,
+                    centres,
+                    goal,
+                    nearest,
+                    lower,
+                    upper,
+                    products,
+                    estimates,
+                });
+            }
+        },
+    );
 }
 
 /// Some rows and one set of centres.
@@ -96,13 +110,21 @@ impl WithSimd for Piece<'_> {
         } else {
             open = self.loosen();
             // A row's own group goes first, and gives the bound that rules out most others.
-            let own: Vec<_> = open.iter().map(|&i| self.centres.group_of[self.nearest[i].centre as usize]).collect();
+            let own: Vec<_> = open
+                .iter()
+                .map(|&i| self.centres.group_of[self.nearest[i].centre as usize])
+                .collect();
             let mut chosen = vec![0; open.len()];
-            for (is_first, group) in [true, false].into_iter().flat_map(|first| (0..groups).map(move |g| (first, g))) {
+            for (is_first, group) in
+                [true, false].into_iter().flat_map(|first| (0..groups).map(move |g| (first, g)))
+            {
                 let mut count = 0;
                 for (&i, &own) in open.iter().zip(&own) {
                     chosen[count] = i;
-                    count += usize::from(((own == group) == is_first) & (self.lower[i * groups + group] <= self.upper[i]));
+                    count += usize::from(
+                        ((own == group) == is_first)
+                            & (self.lower[i * groups + group] <= self.upper[i]),
+                    );
                 }
                 self.look(simd, &chosen[..count], group..group + 1);
             }
@@ -124,7 +146,8 @@ impl Piece<'_> {
         let (mut open, mut count) = (vec![0; self.rows.len()], 0);
         let lower = self.lower.chunks_exact_mut(centres.groups.len());
         for (i, (nearest, lower)) in self.nearest.iter_mut().zip(lower).enumerate() {
-            let upper = (nearest.squared_distance.sqrt() + centres.drifts[nearest.centre as usize]) * SLACK;
+            let upper =
+                (nearest.squared_distance.sqrt() + centres.drifts[nearest.centre as usize]) * SLACK;
             let mut in_doubt = false;
             for (lower, drift) in lower.iter_mut().zip(&centres.group_drifts) {
                 *lower = *lower * (1.0 / SLACK) - drift;
@@ -147,7 +170,8 @@ impl Piece<'_> {
             for (group, products) in groups.clone().zip(products) {
                 let at = i * self.centres.groups.len() + group;
                 let estimates = screen.estimates(self.screened, i, group, products);
-                let (low, high) = screen.doubt(self.screened, i, group).range(least(simd, &estimates.0));
+                let (low, high) =
+                    screen.doubt(self.screened, i, group).range(least(simd, &estimates.0));
                 self.estimates.lines_mut()[at] = estimates;
                 self.lower[at] = low;
                 self.upper[i] = self.upper[i].min(high);
@@ -166,10 +190,13 @@ impl Piece<'_> {
                 continue;
             }
             let doubt = centres.screen.doubt(self.screened, i, group);
-            let (mut estimates, limit) = (self.estimates.lines()[i * groups + group].0, doubt.limit(upper));
+            let (mut estimates, limit) =
+                (self.estimates.lines()[i * groups + group].0, doubt.limit(upper));
             for place in set_bits(at_most(&estimates, limit).into()) {
                 let centre = centres.groups[group].get(place);
-                rivals.extend(centre.map(|&centre| Nearest { centre, squared_distance: upper * upper }));
+                rivals.extend(
+                    centre.map(|&centre| Nearest { centre, squared_distance: upper * upper }),
+                );
             }
             for estimate in &mut estimates {
                 *estimate = if *estimate <= limit { f32::INFINITY } else { *estimate };
@@ -183,7 +210,10 @@ impl Piece<'_> {
         for rival in rivals.iter_mut() {
             rival.squared_distance = centres.squared_distance(&self.rows[i], rival.centre);
         }
-        let best = rivals.iter().copied().min_by_key(|rival| (rival.squared_distance.to_bits(), rival.centre));
+        let best = rivals
+            .iter()
+            .copied()
+            .min_by_key(|rival| (rival.squared_distance.to_bits(), rival.centre));
         // Only a row too large for its distances to be numbers has no rival.
         self.nearest[i] = best.unwrap_or(Nearest { centre: 0, squared_distance: f32::INFINITY });
         for loser in rivals.iter().filter(|rival| rival.centre != self.nearest[i].centre) {

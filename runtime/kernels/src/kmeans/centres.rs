@@ -87,7 +87,8 @@ impl Centres {
         self.sparse_norms =
             (0..self.group_of.len()).map(|c| norm(&centre(c)[self.dense_width..])).collect();
         let members = |group: &Vec<u32>| group.iter().map(|&c| centre(c as usize)).collect();
-        self.screen = Screen::new(&self.groups.iter().map(members).collect::<Vec<_>>(), self.dense_width);
+        self.screen =
+            Screen::new(&self.groups.iter().map(members).collect::<Vec<_>>(), self.dense_width);
     }
 
     /// Moves the centres to `numbers`. Returns the sum of their squared drifts.

@@ -79,13 +79,17 @@ impl<'a> Screened<'a> {
         vectorized(
             #[inline(always)]
             || {
-                for ((facts, row), out) in facts.iter_mut().zip(rows).zip(buffer.chunks_mut(words)) {
+                for ((facts, row), out) in facts.iter_mut().zip(rows).zip(buffer.chunks_mut(words))
+                {
                     *facts = Facts::rounded(row.dense, 0, out);
                     facts.squared_norm += Row::from_dense(row.unseen).squared_norm();
                 }
             },
         );
-        Self { operands: buffer.chunks(words).take(rows.len()).map(Row::from_dense).collect(), facts }
+        Self {
+            operands: buffer.chunks(words).take(rows.len()).map(Row::from_dense).collect(),
+            facts,
+        }
     }
 }
 
@@ -135,10 +139,12 @@ impl Screen {
         let width = groups[0][0].len();
         let bytes = byte_products(width, dense_width);
         let words = width.div_ceil(4);
-        let mut rounded = vec![vec![0.0; if bytes.is_some() { words } else { 0 }]; groups.len() * LINE];
+        let mut rounded =
+            vec![vec![0.0; if bytes.is_some() { words } else { 0 }]; groups.len() * LINE];
         let describe = |(centres, rounded): (&Vec<&[f32]>, &mut [Vec<f32>])| {
             let squared_norms = [f32::INFINITY; LINE];
-            let mut group = Group { squared_norms, steps: [0.0; LINE], largest_norm: 0.0, largest_error: 0.0 };
+            let mut group =
+                Group { squared_norms, steps: [0.0; LINE], largest_norm: 0.0, largest_error: 0.0 };
             for (place, (centre, out)) in centres.iter().zip(rounded).enumerate() {
                 let facts = match bytes {
                     Some(_) => Facts::rounded(centre, 0x80, out),
@@ -154,13 +160,21 @@ impl Screen {
         let vectors: Vec<&[f32]> = match bytes {
             Some(_) => rounded.iter().map(Vec::as_slice).collect(),
             // An empty place repeats a centre.
-            None => groups.iter().flat_map(|group| group.iter().copied().cycle().take(LINE)).collect(),
+            None => {
+                groups.iter().flat_map(|group| group.iter().copied().cycle().take(LINE)).collect()
+            }
         };
         Self { bytes, panels: Panels::new(&vectors), groups: described }
     }
 
     /// Multiplies the `chosen` rows with `groups`, for [`Self::estimates`].
-    pub fn multiply(&self, rows: &Screened, chosen: &[usize], groups: Range<usize>, out: &mut Aligned) {
+    pub fn multiply(
+        &self,
+        rows: &Screened,
+        chosen: &[usize],
+        groups: Range<usize>,
+        out: &mut Aligned,
+    ) {
         let operands: Vec<_> = chosen.iter().map(|&i| rows.operands[i]).collect();
         match self.bytes {
             Some(cpu) => multiply_bytes(cpu, &operands, &self.panels, groups, out),
@@ -179,7 +193,8 @@ impl Screen {
             }
         }
         for c in 0..LINE {
-            line.0[c] = row.squared_norm + group.squared_norms[c] - line.0[c] * group.steps[c] * (2.0 * row.step);
+            line.0[c] = row.squared_norm + group.squared_norms[c]
+                - line.0[c] * group.steps[c] * (2.0 * row.step);
         }
         line
     }
@@ -188,6 +203,9 @@ impl Screen {
     pub fn doubt(&self, rows: &Screened, i: usize, group: usize) -> Doubt {
         let (operand, row, group) = (&rows.operands[i], rows.facts[i], &self.groups[group]);
         let roundings = (operand.dense.len() + operand.values.len() + 32) as f32 * f32::EPSILON;
-        Doubt { squared: roundings * (row.squared_norm + group.largest_norm), plain: row.error + group.largest_error }
+        Doubt {
+            squared: roundings * (row.squared_norm + group.largest_norm),
+            plain: row.error + group.largest_error,
+        }
     }
 }

@@ -117,6 +117,7 @@ fn add_centres<S: Source>(rows: &Rows<S>, mut seedings: Vec<&mut Seeding>) -> Re
     let candidates = Centres::new(rows.fetch(&all)?, all.len(), rows.dense_width);
     let vectors: Vec<_> = (0..all.len() as u32).map(|c| candidates.centre(c)).collect();
     let panels = &Panels::new(&vectors);
+    let candidate_norms: Vec<f32> = all.iter().map(|&row| rows.norms[row]).collect();
     let mut distances: Vec<Vec<f32>> =
         drawn.iter().map(|own| vec![0.0; own.len() * rows.norms.len()]).collect();
     rows.pass(|matrix, first, norms| {
@@ -138,9 +139,8 @@ fn add_centres<S: Source>(rows: &Rows<S>, mut seedings: Vec<&mut Seeding>) -> Re
                     let count = part.len() / norms.len();
                     for (i, out) in part.chunks_exact_mut(count).enumerate() {
                         for (c, out) in (before..).zip(out) {
-                            let both = norms[i] + rows.norms[all[c]];
-                            *out =
-                                both - 2.0 * products[i * panels.count() * LINE + c];
+                            let both = norms[i] + candidate_norms[c];
+                            *out = both - 2.0 * products[i * panels.count() * LINE + c];
                             if *out < CANCELLED * both {
                                 *out = candidates.squared_distance(&piece[i], c as u32);
                             }
