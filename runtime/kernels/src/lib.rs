@@ -3,10 +3,12 @@
 //! A kernel takes a batch of variants, and one variant is a batch of one. A variant's result is the
 //! same bytes whatever the rest of the batch and however many threads the rayon pool has.
 
+pub mod bayes;
 pub mod block;
 mod descent;
 pub mod design;
 pub mod distance;
+pub mod entries;
 pub mod features;
 pub mod gram;
 pub mod kmeans;
@@ -23,7 +25,10 @@ pub mod predictor;
 pub mod product;
 pub mod random;
 pub mod ridge;
+pub mod select;
 pub mod silhouette;
 pub mod simd;
 pub mod svc;
+pub mod tally;
+pub mod text;
 pub mod transpose;

@@ -1,5 +1,6 @@
 //! Tests of the kernels, a module per topic.
 
+mod bayes;
 mod features;
 mod gram;
 mod kmeans;
@@ -11,3 +12,4 @@ mod pca;
 mod pegasos;
 mod svc;
 mod table;
+mod text;

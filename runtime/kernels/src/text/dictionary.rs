@@ -1,0 +1,159 @@
+//! Numbers the terms in sorted order, and counts them in each row.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+use rayon::prelude::*;
+
+use super::SparseRows;
+
+/// A term's first 15 bytes and then its length, up to 16. Heads sort as their terms do, and most
+/// terms are no more than their head, so they compare without a visit to their text.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Head(u64, u64);
+
+impl Head {
+    #[inline]
+    fn of(term: &str) -> Self {
+        let (bytes, len) = (term.as_bytes(), term.len());
+        if let Some((first, rest)) = bytes.split_first_chunk::<8>() {
+            // The 8 bytes that end the head, less those that `first` already has.
+            let end = rest.len().min(7);
+            let last = bytes[end..].first_chunk().map_or(0, |last| u64::from_be_bytes(*last));
+            let second = last << 8 << (8 * (7 - end));
+            return Self(u64::from_be_bytes(*first), second | len.min(16) as u64);
+        }
+        let first = match (bytes.first_chunk(), bytes.last_chunk()) {
+            (Some(first), Some(last)) => {
+                let [first, last] = [first, last].map(|four| u64::from(u32::from_be_bytes(*four)));
+                first << 32 | last << (64 - 8 * len)
+            }
+            _ if len == 0 => 0,
+            _ => [0, len / 2, len - 1]
+                .iter()
+                .fold(0, |first, &at| first | u64::from(bytes[at]) << (56 - 8 * at)),
+        };
+        Self(first, len as u64)
+    }
+
+    #[inline]
+    fn is_whole(self) -> bool {
+        self.1 as u8 != 16
+    }
+
+    #[inline]
+    fn hash(self, term: &str, hasher: &RandomState) -> u64 {
+        if self.is_whole() { hasher.hash_one((self.0, self.1)) } else { hasher.hash_one(term) }
+    }
+}
+
+/// Each term once, in the order of first appearance.
+pub fn distinct<'a>(terms: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let hasher = RandomState::default();
+    let mut table = HashTable::<u32>::with_capacity(terms.size_hint().0.min(1 << 17));
+    let mut found: Vec<(Head, &str)> = Vec::with_capacity(table.capacity());
+    terms.for_each(|term| {
+        let head = Head::of(term);
+        let is_same = |&id: &u32| {
+            let (other, text) = found[id as usize];
+            head == other && (head.is_whole() || term == text)
+        };
+        let rehash = |&id: &u32| found[id as usize].0.hash(found[id as usize].1, &hasher);
+        if let Entry::Vacant(entry) = table.entry(head.hash(term, &hasher), is_same, rehash) {
+            entry.insert(found.len() as u32);
+            found.push((head, term));
+        }
+    });
+    found.into_iter().map(|(_, term)| term).collect()
+}
+
+/// Each term once, in the order of their code points.
+pub fn sorted<'a>(terms: impl Iterator<Item = &'a str>) -> impl Iterator<Item = &'a str> {
+    let mut terms: Vec<(Head, &str)> = terms.map(|term| (Head::of(term), term)).collect();
+    terms.par_sort_unstable_by_key(|(head, _)| u128::from(head.0) << 64 | u128::from(head.1));
+    let tied = terms.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| !tied[0].0.is_whole());
+    tied.for_each(|tied| tied.sort_unstable_by_key(|(_, term)| *term));
+    terms.dedup_by(|a, b| a.0 == b.0 && (a.0.is_whole() || a.1 == b.1));
+    terms.into_iter().map(|(_, term)| term)
+}
+
+/// Finds a term's place in a list of distinct terms.
+pub struct Index {
+    hasher: RandomState,
+    table: HashTable<u32>,
+    heads: Vec<Head>,
+}
+
+/// Terms are hashed this many at a time and then looked up, so that their cache misses overlap.
+const LOOKUPS: usize = 256;
+const UNKNOWN: u32 = u32::MAX;
+
+impl Index {
+    /// `listed` gives each of the `len` terms.
+    pub fn new<'a>(len: u32, listed: impl Fn(u32) -> &'a str) -> Self {
+        let hasher = RandomState::default();
+        let heads: Vec<Head> = (0..len).map(|id| Head::of(listed(id))).collect();
+        let hashes: Vec<u64> =
+            (0..len).zip(&heads).map(|(id, head)| head.hash(listed(id), &hasher)).collect();
+        let mut table = HashTable::with_capacity(heads.len());
+        for (id, hash) in (0..).zip(&hashes) {
+            table.insert_unique(*hash, id, |&id| hashes[id as usize]);
+        }
+        Self { hasher, table, heads }
+    }
+
+    /// How often each row holds each listed term. Row `i` is the tokens `offsets[i]..offsets[i + 1]`,
+    /// counted from `offsets[0]`. Null and unknown tokens are left out.
+    pub fn count<'a, 'b>(
+        &self,
+        listed: impl Fn(u32) -> &'a str,
+        offsets: &[i32],
+        mut tokens: impl Iterator<Item = Option<&'b str>>,
+    ) -> SparseRows {
+        let mut ids = Vec::with_capacity(tokens.size_hint().0);
+        let mut hashed = Vec::with_capacity(LOOKUPS);
+        loop {
+            hashed.extend(tokens.by_ref().take(LOOKUPS).map(|token| {
+                let with_head = token.map(|term| (Head::of(term), term));
+                with_head.map(|(head, term)| (head.hash(term, &self.hasher), head, term))
+            }));
+            if hashed.is_empty() {
+                return counted(ids, offsets);
+            }
+            ids.extend(hashed.drain(..).map(|token| {
+                let found = token.and_then(|(hash, head, term)| {
+                    self.table.find(hash, |&id| {
+                        self.heads[id as usize] == head && (head.is_whole() || listed(id) == term)
+                    })
+                });
+                found.map_or(UNKNOWN, |id| *id)
+            }));
+        }
+    }
+}
+
+fn counted(mut ids: Vec<u32>, bounds: &[i32]) -> SparseRows {
+    let mut offsets = Vec::with_capacity(bounds.len());
+    let mut values = Vec::with_capacity(ids.len());
+    offsets.push(0);
+    for row in bounds.windows(2) {
+        let (start, end) = ((row[0] - bounds[0]) as usize, (row[1] - bounds[0]) as usize);
+        ids[start..end].sort_unstable();
+        let mut last = UNKNOWN;
+        for at in start..end {
+            match (ids[at], values.last_mut()) {
+                (UNKNOWN, _) => break,
+                (id, Some(count)) if id == last => *count += 1.0,
+                (id, _) => {
+                    (ids[values.len()], last) = (id, id);
+                    values.push(1.0);
+                }
+            }
+        }
+        offsets.push(values.len() as i32);
+    }
+    ids.truncate(values.len());
+    SparseRows { offsets, indices: ids, values }
+}
