@@ -1,0 +1,291 @@
+//! Parquet. A piece is a range of rows: a row group, several small ones, or a part of a large one.
+
+use std::io::{BufReader, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use ::parquet::arrow::ProjectionMask;
+use ::parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder, RowSelectionPolicy,
+};
+use ::parquet::errors::ParquetError;
+use ::parquet::file::metadata::{ParquetStatisticsPolicy, RowGroupMetaData};
+use ::parquet::file::reader::{ChunkReader, Length};
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, Schema};
+use bytes::{Buf, Bytes};
+use itertools::Itertools;
+
+use crate::columns::unite;
+use crate::error::{Error, Result, guarded};
+use crate::recent::Recent;
+use crate::source::{BLOCK_ROWS, Block, Blocks, Description, Input, Piece, Reader, block_sizes};
+use crate::storage::{FileId, Handle};
+
+/// A larger row group is split. Each part decodes the dictionaries again, so parts are not made small.
+const MOST_ROWS: u64 = 32 * BLOCK_ROWS as u64;
+
+/// Row groups are joined until they have this many bytes, or a block's worth of rows.
+const LEAST_BYTES: i64 = 4 << 20;
+
+/// Up to this size the asked columns are fetched whole, in a few reads, instead of page by page.
+const FETCH_BYTES: u64 = 64 << 20;
+
+pub(crate) fn describe(input: &Input) -> Result<Description> {
+    let files = input.each(|file| {
+        let footer = footer(&file.open()?)?;
+        Ok((footer.schema().clone(), pieces(footer.metadata().row_groups())))
+    })?;
+    unite(input, files, Reader::Parquet)
+}
+
+fn pieces(groups: &[RowGroupMetaData]) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    let (mut start, mut bytes) = (0, 0i64);
+    for (index, (group, rows)) in groups.iter().zip(row_ranges(groups)).enumerate() {
+        bytes = bytes.saturating_add(group.total_byte_size());
+        if rows.end - start >= BLOCK_ROWS as u64
+            || bytes >= LEAST_BYTES
+            || index + 1 == groups.len()
+        {
+            for from in (start..rows.end).step_by(MOST_ROWS as usize) {
+                let end = rows.end.min(from + MOST_ROWS);
+                pieces.push(Piece { range: from..end, rows: end - from });
+            }
+            (start, bytes) = (rows.end, 0);
+        }
+    }
+    pieces
+}
+
+fn row_ranges(groups: &[RowGroupMetaData]) -> impl Iterator<Item = Range<u64>> {
+    groups.iter().scan(0, |end, group| {
+        let start = *end;
+        *end += group.num_rows() as u64;
+        Some(start..*end)
+    })
+}
+
+fn footer(handle: &Handle) -> Result<ArrowReaderMetadata> {
+    static FOOTERS: Recent<FileId, ArrowReaderMetadata> = Recent::new();
+    let load = || {
+        let options = ArrowReaderOptions::new()
+            .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
+            .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        let stored = ArrowReaderMetadata::load(
+            &Pages { handle: handle.clone(), fetched: Arc::new([]) },
+            options.clone(),
+        )?;
+        if stored
+            .metadata()
+            .row_groups()
+            .iter()
+            .any(|group| !(0..=i32::MAX.into()).contains(&group.num_rows()))
+        {
+            return Err(ParquetError::General(
+                "a row group has an impossible number of rows".into(),
+            ));
+        }
+        let fields = stored
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| Field::clone(field).with_data_type(decoded(field.data_type())));
+        let wanted = options.with_schema(Arc::new(Schema::new(fields.collect_vec())));
+        Ok(ArrowReaderMetadata::try_new(stored.metadata().clone(), wanted).unwrap_or(stored))
+    };
+    let path = &handle.file.path;
+    FOOTERS.get(handle.file.clone(), || {
+        guarded(load).map_err(|cause| Error::new(format!("cannot read {path} as Parquet: {cause}")))
+    })
+}
+
+/// Text is decoded straight into views, which saves copying it.
+fn decoded(stored: &DataType) -> DataType {
+    match stored {
+        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+        DataType::Dictionary(_, values) => decoded(values),
+        other => other.clone(),
+    }
+}
+
+/// Decodes the asked columns together. If that fails, it goes on with each alone, so only the bad ones fail.
+pub(crate) fn read(file: &FileId, piece: &Piece, columns: Vec<usize>) -> Result<Blocks<'static>> {
+    let handle = file.open()?;
+    let footer = footer(&handle)?;
+    let sorted = columns.iter().copied().sorted().dedup().collect_vec();
+    let scan = Scan { pages: Pages::fetch(handle, &footer, &piece.range, &sorted)?, footer };
+    let mut rest = piece.range.clone();
+    let mut together = scan.decoder(&rest, &sorted).ok();
+    let mut apart: Vec<Result<ParquetRecordBatchReader, String>> = Vec::new();
+    Ok(Box::new(block_sizes(piece.rows).map(move |rows| {
+        let arrays: Vec<Result<ArrayRef>> =
+            match together.as_mut().map(|decoder| next(decoder, rows)) {
+                Some(Ok(arrays)) => arrays.into_iter().map(Ok).collect(),
+                _ => {
+                    if apart.is_empty() {
+                        together = None;
+                        apart =
+                            sorted.iter().map(|&column| scan.decoder(&rest, &[column])).collect();
+                    }
+                    apart
+                        .iter_mut()
+                        .zip(&sorted)
+                        .map(|(decoder, &column)| scan.next_alone(decoder, column, rows))
+                        .collect()
+                }
+            };
+        rest.start += rows as u64;
+        let columns = columns
+            .iter()
+            .map(|column| arrays[sorted.partition_point(|other| other < column)].clone());
+        Ok(Block { rows, columns: columns.collect() })
+    })))
+}
+
+struct Scan {
+    pages: Pages,
+    footer: ArrowReaderMetadata,
+}
+
+impl Scan {
+    fn decoder(
+        &self,
+        rows: &Range<u64>,
+        columns: &[usize],
+    ) -> Result<ParquetRecordBatchReader, String> {
+        let groups = overlapping(&self.footer, rows);
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+            self.pages.clone(),
+            self.footer.clone(),
+        )
+        .with_projection(ProjectionMask::roots(
+            self.footer.parquet_schema(),
+            columns.iter().copied(),
+        ))
+        .with_row_groups(groups.iter().map(|(group, _)| *group).collect())
+        .with_batch_size(BLOCK_ROWS);
+        if let (Some((_, first)), Some((_, last))) = (groups.first(), groups.last())
+            && (first.start..last.end) != *rows
+        {
+            builder = (builder.with_row_selection_policy(RowSelectionPolicy::Selectors))
+                .with_offset((rows.start - first.start) as usize)
+                .with_limit((rows.end - rows.start) as usize);
+        }
+        guarded(|| builder.build())
+    }
+
+    fn next_alone(
+        &self,
+        decoder: &mut Result<ParquetRecordBatchReader, String>,
+        column: usize,
+        rows: usize,
+    ) -> Result<ArrayRef> {
+        let arrays =
+            decoder.as_mut().map_err(|cause| cause.clone()).and_then(|decoder| next(decoder, rows));
+        arrays.and_then(|mut arrays| arrays.pop().ok_or("it holds no values".into())).map_err(
+            |cause| {
+                let (path, name) =
+                    (&self.pages.handle.file.path, self.footer.schema().field(column).name());
+                let error = Error::new(format!(
+                    "{path}, column `{}`: cannot decode it: {cause}",
+                    name.escape_debug()
+                ));
+                *decoder = Err(cause);
+                error
+            },
+        )
+    }
+}
+
+fn next(decoder: &mut ParquetRecordBatchReader, rows: usize) -> Result<Vec<ArrayRef>, String> {
+    match guarded(|| decoder.next().transpose())? {
+        Some(batch) if batch.num_rows() == rows => Ok(batch.into_parts().1),
+        _ => Err("it has other rows than the footer says".into()),
+    }
+}
+
+/// The row groups that hold these rows, each with its own rows.
+fn overlapping(footer: &ArrowReaderMetadata, rows: &Range<u64>) -> Vec<(usize, Range<u64>)> {
+    let groups = row_ranges(footer.metadata().row_groups()).enumerate();
+    groups.filter(|(_, group)| group.start < rows.end && rows.start < group.end).collect()
+}
+
+/// A file, some ranges of which are in memory.
+#[derive(Clone)]
+struct Pages {
+    handle: Handle,
+    /// Bytes after their offsets, in order.
+    fetched: Arc<[(u64, Bytes)]>,
+}
+
+impl Pages {
+    fn fetch(
+        handle: Handle,
+        footer: &ArrowReaderMetadata,
+        rows: &Range<u64>,
+        columns: &[usize],
+    ) -> Result<Self> {
+        let is_asked = |leaf| {
+            columns.binary_search(&footer.parquet_schema().get_column_root_idx(leaf)).is_ok()
+        };
+        let groups = overlapping(footer, rows);
+        let chunks = groups.iter().flat_map(|(group, _)| {
+            footer.metadata().row_group(*group).columns().iter().enumerate()
+        });
+        let ranges = chunks.filter(|(leaf, _)| is_asked(*leaf)).filter_map(|(_, chunk)| {
+            let start =
+                u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()))
+                    .ok()?;
+            Some(start..start + u64::try_from(chunk.compressed_size()).ok()?)
+                .filter(|range| range.end <= handle.size)
+        });
+        let join = |a: Range<u64>, b: Range<u64>| {
+            if b.start <= a.end + 4096 { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) }
+        };
+        let mut ranges = ranges.sorted_by_key(|range| range.start).coalesce(join).collect_vec();
+        let is_split = groups.iter().any(|(_, group)| group.end - group.start > 2 * MOST_ROWS);
+        if is_split || ranges.iter().map(|range| range.end - range.start).sum::<u64>() > FETCH_BYTES
+        {
+            ranges.clear();
+        }
+        let fetched = ranges
+            .into_iter()
+            .map(|range| Ok((range.start, handle.read(range)?.into())))
+            .collect::<Result<_>>()?;
+        Ok(Self { handle, fetched })
+    }
+
+    /// The fetched bytes from this offset on.
+    fn from(&self, start: u64) -> Option<Bytes> {
+        let (offset, bytes) =
+            self.fetched[..self.fetched.partition_point(|(offset, _)| *offset <= start)].last()?;
+        (start - offset < bytes.len() as u64).then(|| bytes.slice((start - offset) as usize..))
+    }
+}
+
+impl Length for Pages {
+    fn len(&self) -> u64 {
+        self.handle.size
+    }
+}
+
+impl ChunkReader for Pages {
+    type T = Box<dyn Read + Send>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(match self.from(start) {
+            Some(bytes) => Box::new(bytes.reader()),
+            None => Box::new(BufReader::with_capacity(1024, self.handle.cursor(start))),
+        })
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if let Some(bytes) = self.from(start).filter(|bytes| bytes.len() >= length) {
+            return Ok(bytes.slice(..length));
+        }
+        let bytes = self.handle.read(start..start.saturating_add(length as u64));
+        bytes.map(Bytes::from).map_err(|error| ParquetError::External(error.into()))
+    }
+}

@@ -1,0 +1,158 @@
+//! Bytes on a local disk or in S3.
+
+mod folder;
+mod list;
+mod s3;
+mod staged;
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::UNIX_EPOCH;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+pub use folder::Folder;
+pub(crate) use list::list;
+pub use list::matches;
+pub use staged::write_whole;
+pub(crate) use staged::{Staged, is_device};
+
+/// A file as it was when it was listed.
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub(crate) struct FileId {
+    pub path: String,
+    pub size: u64,
+    /// Differs after any write: a local file's times, or an object's ETag.
+    version: String,
+}
+
+impl FileId {
+    fn local(path: String, metadata: &Metadata) -> Self {
+        let modified =
+            metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let version = modified.unwrap_or_default().as_nanos().to_string();
+        // Tools such as `cp -p` set the time of modification, but none can set the time of change.
+        #[cfg(unix)]
+        let version = {
+            use std::os::unix::fs::MetadataExt;
+            format!("{version}-{}.{}-{}", metadata.ctime(), metadata.ctime_nsec(), metadata.ino())
+        };
+        Self { path, size: metadata.len(), version }
+    }
+
+    pub fn open(&self) -> Result<Handle> {
+        let content = match s3::Object::at(&self.path)? {
+            Some(object) => Content::Object(object),
+            None => Content::File(Mutex::new(
+                File::open(&self.path).map_err(|e| Error::reading(&self.path, e))?,
+            )),
+        };
+        Ok(Handle { file: self.clone(), size: self.size, content: Arc::new(content) })
+    }
+}
+
+/// An open file. Every read checks that it is still the file that was listed.
+#[derive(Clone)]
+pub(crate) struct Handle {
+    pub file: FileId,
+    pub size: u64,
+    content: Arc<Content>,
+}
+
+enum Content {
+    File(Mutex<File>),
+    Object(s3::Object),
+    /// A nameless temporary file that stands for one that cannot be read at an offset.
+    Copy(Mutex<File>),
+}
+
+impl Handle {
+    /// A stand-in for `file` that holds what `fill` writes.
+    pub fn copy_of(file: &FileId, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<Self> {
+        let copy = || {
+            let mut copy = tempfile::tempfile()?;
+            fill(&mut copy)?;
+            Ok::<_, io::Error>((copy.metadata()?.len(), copy))
+        };
+        let (size, copy) = copy().map_err(|error| Error::reading(&file.path, error))?;
+        Ok(Self { file: file.clone(), size, content: Arc::new(Content::Copy(Mutex::new(copy))) })
+    }
+
+    pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let path = &self.file.path;
+        if range.end > self.size || range.start > range.end {
+            return Err(Error::reading(path, "it is cut short or damaged"));
+        }
+        let file = match &*self.content {
+            _ if range.is_empty() => return Ok(Vec::new()),
+            Content::Object(object) => return object.read(range, &self.file.version),
+            Content::File(file) | Content::Copy(file) => file,
+        };
+        let length = range.end - range.start;
+        let mut bytes = Vec::with_capacity(length as usize);
+        let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+        let read = file
+            .seek(SeekFrom::Start(range.start))
+            .and_then(|_| (&*file).take(length).read_to_end(&mut bytes));
+        drop(file);
+        self.verify()?;
+        match read.map_err(|error| Error::reading(path, error))? as u64 == length {
+            true => Ok(bytes),
+            false => Err(Error::changed(path)),
+        }
+    }
+
+    /// The first bytes, or all if there are fewer.
+    pub fn first(&self, count: u64) -> Result<Vec<u8>> {
+        self.read(0..count.min(self.size))
+    }
+
+    /// Fails if a local file has changed. An object is checked by each request instead.
+    pub fn verify(&self) -> Result<()> {
+        let Content::File(file) = &*self.content else { return Ok(()) };
+        let path = &self.file.path;
+        let metadata = file.lock().unwrap_or_else(PoisonError::into_inner).metadata();
+        match FileId::local(path.clone(), &metadata.map_err(|error| Error::reading(path, error))?)
+            == self.file
+        {
+            true => Ok(()),
+            false => Err(Error::changed(path)),
+        }
+    }
+
+    pub fn cursor(&self, position: u64) -> Cursor {
+        Cursor { handle: self.clone(), position }
+    }
+}
+
+/// A handle as a stream, for libraries that want one. It does not buffer.
+pub(crate) struct Cursor {
+    handle: Handle,
+    position: u64,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let start = self.position.min(self.handle.size);
+        let end = (start + buffer.len() as u64).min(self.handle.size);
+        let bytes = self.handle.read(start..end).map_err(io::Error::other)?;
+        buffer[..bytes.len()].copy_from_slice(&bytes);
+        self.position += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+}
+
+impl Seek for Cursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(step) => self.handle.size.checked_add_signed(step),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+        };
+        self.position = position.ok_or_else(|| io::Error::other("it is cut short or damaged"))?;
+        Ok(self.position)
+    }
+}
