@@ -50,7 +50,7 @@ impl ReadOptions {
             ("skip", self.skip.is_some(), cells || text),
             ("null", self.null.is_some(), cells),
             ("encoding", self.encoding.is_some(), text),
-            ("decimal", self.decimal.is_some(), cells),
+            ("decimal", self.decimal.is_some(), delimited),
             ("date_order", self.date_order.is_some(), cells),
             ("skip_footer", self.skip_footer.is_some(), cells || text),
             ("sheet", self.sheet.is_some(), format == Format::Xlsx),

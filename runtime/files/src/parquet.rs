@@ -1,5 +1,6 @@
 //! Parquet. A piece is a range of rows: a row group, several small ones, or a part of a large one.
 
+use std::collections::HashSet;
 use std::io::{BufReader, Read};
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use ::parquet::file::reader::{ChunkReader, Length};
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema};
 use bytes::{Buf, Bytes};
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 
 use crate::columns::unite;
 use crate::error::{Error, Result, guarded};
@@ -110,62 +111,61 @@ fn decoded(stored: &DataType) -> DataType {
     }
 }
 
-/// Decodes the asked columns together. If that fails, it goes on with each alone, so only the bad ones fail.
+/// Each column has its own decoder, so a damaged one fails alone.
 pub(crate) fn read(file: &FileId, piece: &Piece, columns: Vec<usize>) -> Result<Blocks<'static>> {
     let handle = file.open()?;
     let footer = footer(&handle)?;
-    let sorted = columns.iter().copied().sorted().dedup().collect_vec();
-    let scan = Scan { pages: Pages::fetch(handle, &footer, &piece.range, &sorted)?, footer };
-    let mut rest = piece.range.clone();
-    let mut together = scan.decoder(&rest, &sorted).ok();
-    let mut apart: Vec<Result<ParquetRecordBatchReader, String>> = Vec::new();
+    let groups = overlapping(&footer, &piece.range);
+    let pages = Pages::fetch(handle, &footer, &groups, &columns)?;
+    let scan = Scan { pages, footer, groups, rows: piece.range.clone() };
+    // A decoder holds a decompressor of some hundred kilobytes, which is more than a column of a short piece.
+    let one_at_a_time = piece.rows <= 4 * BLOCK_ROWS as u64;
+    let start = |&column: &usize| match one_at_a_time {
+        true => Either::Left(scan.arrays(column).collect_vec().into_iter()),
+        false => Either::Right(scan.arrays(column)),
+    };
+    let mut columns = columns.iter().map(start).collect_vec();
     Ok(Box::new(block_sizes(piece.rows).map(move |rows| {
-        let arrays: Vec<Result<ArrayRef>> =
-            match together.as_mut().map(|decoder| next(decoder, rows)) {
-                Some(Ok(arrays)) => arrays.into_iter().map(Ok).collect(),
-                _ => {
-                    if apart.is_empty() {
-                        together = None;
-                        apart =
-                            sorted.iter().map(|&column| scan.decoder(&rest, &[column])).collect();
-                    }
-                    apart
-                        .iter_mut()
-                        .zip(&sorted)
-                        .map(|(decoder, &column)| scan.next_alone(decoder, column, rows))
-                        .collect()
-                }
-            };
-        rest.start += rows as u64;
-        let columns = columns
-            .iter()
-            .map(|column| arrays[sorted.partition_point(|other| other < column)].clone());
-        Ok(Block { rows, columns: columns.collect() })
+        Ok(Block { rows, columns: columns.iter_mut().filter_map(Iterator::next).collect() })
     })))
 }
 
+/// Some rows of a file, and the row groups that hold them.
 struct Scan {
     pages: Pages,
     footer: ArrowReaderMetadata,
+    groups: Vec<(usize, Range<u64>)>,
+    rows: Range<u64>,
 }
 
 impl Scan {
-    fn decoder(
-        &self,
-        rows: &Range<u64>,
-        columns: &[usize],
-    ) -> Result<ParquetRecordBatchReader, String> {
-        let groups = overlapping(&self.footer, rows);
-        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            self.pages.clone(),
-            self.footer.clone(),
-        )
-        .with_projection(ProjectionMask::roots(
-            self.footer.parquet_schema(),
-            columns.iter().copied(),
-        ))
-        .with_row_groups(groups.iter().map(|(group, _)| *group).collect())
-        .with_batch_size(BLOCK_ROWS);
+    /// One array for each block. After an error, every later one is that error.
+    fn arrays(&self, column: usize) -> impl Iterator<Item = Result<ArrayRef>> + Send + use<> {
+        let mut decoder = guarded(|| self.decoder(column));
+        let path = self.pages.handle.file.path.clone();
+        let field = self.footer.schema().fields()[column].clone();
+        block_sizes(self.rows.end - self.rows.start).map(move |rows| {
+            let array = decoder
+                .as_mut()
+                .map_err(|cause| cause.clone())
+                .and_then(|decoder| next(decoder, rows));
+            array.map_err(|cause| {
+                let name = field.name().escape_debug();
+                let error =
+                    Error::new(format!("{path}, column `{name}`: cannot decode it: {cause}"));
+                decoder = Err(cause);
+                error
+            })
+        })
+    }
+
+    fn decoder(&self, column: usize) -> Result<ParquetRecordBatchReader, ParquetError> {
+        let Self { pages, footer, groups, rows } = self;
+        let mut builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(pages.clone(), footer.clone())
+                .with_projection(ProjectionMask::roots(footer.parquet_schema(), [column]))
+                .with_row_groups(groups.iter().map(|(group, _)| *group).collect())
+                .with_batch_size(BLOCK_ROWS);
         if let (Some((_, first)), Some((_, last))) = (groups.first(), groups.last())
             && (first.start..last.end) != *rows
         {
@@ -173,37 +173,14 @@ impl Scan {
                 .with_offset((rows.start - first.start) as usize)
                 .with_limit((rows.end - rows.start) as usize);
         }
-        guarded(|| builder.build())
-    }
-
-    fn next_alone(
-        &self,
-        decoder: &mut Result<ParquetRecordBatchReader, String>,
-        column: usize,
-        rows: usize,
-    ) -> Result<ArrayRef> {
-        let arrays =
-            decoder.as_mut().map_err(|cause| cause.clone()).and_then(|decoder| next(decoder, rows));
-        arrays.and_then(|mut arrays| arrays.pop().ok_or("it holds no values".into())).map_err(
-            |cause| {
-                let (path, name) =
-                    (&self.pages.handle.file.path, self.footer.schema().field(column).name());
-                let error = Error::new(format!(
-                    "{path}, column `{}`: cannot decode it: {cause}",
-                    name.escape_debug()
-                ));
-                *decoder = Err(cause);
-                error
-            },
-        )
+        builder.build()
     }
 }
 
-fn next(decoder: &mut ParquetRecordBatchReader, rows: usize) -> Result<Vec<ArrayRef>, String> {
-    match guarded(|| decoder.next().transpose())? {
-        Some(batch) if batch.num_rows() == rows => Ok(batch.into_parts().1),
-        _ => Err("it has other rows than the footer says".into()),
-    }
+fn next(decoder: &mut ParquetRecordBatchReader, rows: usize) -> Result<ArrayRef, String> {
+    let batch = guarded(|| decoder.next().transpose())?.filter(|batch| batch.num_rows() == rows);
+    let array = batch.and_then(|batch| batch.columns().first().cloned());
+    array.ok_or_else(|| "it has other rows than the footer says".into())
 }
 
 /// The row groups that hold these rows, each with its own rows.
@@ -224,13 +201,11 @@ impl Pages {
     fn fetch(
         handle: Handle,
         footer: &ArrowReaderMetadata,
-        rows: &Range<u64>,
+        groups: &[(usize, Range<u64>)],
         columns: &[usize],
     ) -> Result<Self> {
-        let is_asked = |leaf| {
-            columns.binary_search(&footer.parquet_schema().get_column_root_idx(leaf)).is_ok()
-        };
-        let groups = overlapping(footer, rows);
+        let columns: HashSet<_> = columns.iter().collect();
+        let is_asked = |leaf| columns.contains(&footer.parquet_schema().get_column_root_idx(leaf));
         let chunks = groups.iter().flat_map(|(group, _)| {
             footer.metadata().row_group(*group).columns().iter().enumerate()
         });

@@ -77,8 +77,9 @@ impl Cells<'_> {
         self.cells.iter().copied().step_by(self.width)
     }
 
+    #[inline(always)]
     fn is_listed(&self, cell: Cell) -> bool {
-        self.nulls.iter().any(|null| null == cell.trimmed(self.text))
+        !self.nulls.is_empty() && self.nulls.iter().any(|null| null == cell.trimmed(self.text))
     }
 }
 

@@ -183,15 +183,15 @@ fn typed(body: &[Row], column: usize) -> Option<Family> {
     commonest(families).map(|(_, family)| family).filter(|&family| family != Family::Text)
 }
 
-/// For each typed column in which `row` has a value, whether that value is unlike those below it.
-fn contrasts<'a>(row: &'a Row, body: &'a [Row]) -> impl Iterator<Item = bool> + 'a {
-    (0..row.reach).filter_map(|column| Some(row.family(column)? != typed(body, column)?))
+/// Each typed column in which `row` has a value, and whether that value is unlike those below it.
+fn contrasts<'a>(row: &'a Row, body: &'a [Row]) -> impl Iterator<Item = (usize, bool)> + 'a {
+    (0..row.reach).filter_map(|column| Some((column, row.family(column)? != typed(body, column)?)))
 }
 
 /// Whether a row is a header beyond doubt: it is unlike every typed column below it.
 fn stands_out(row: &Row, body: &[Row]) -> bool {
     let mut contrasts = contrasts(row, body).peekable();
-    contrasts.peek().is_some() && contrasts.all(|unlike| unlike)
+    contrasts.peek().is_some() && contrasts.all(|(_, unlike)| unlike)
 }
 
 /// How many rows lie above the table. Rows that might be data are never counted among them.
@@ -255,32 +255,34 @@ fn is_header(first: &Row, body: &[Row]) -> Result<bool, Fault> {
         return Ok((0..first.reach)
             .all(|column| first.family(column).is_none_or(|family| family == Family::Text)));
     }
-    let mut contrasts = contrasts(first, body).peekable();
-    if contrasts.peek().is_none() || contrasts.any(|unlike| unlike) {
+    let (unlike, alike): (Vec<_>, Vec<_>) = contrasts(first, body).partition(|&(_, unlike)| unlike);
+    if alike.is_empty() || unlike.len() > alike.len() {
         return Ok(true);
     }
-    // Numbers can be names too: years, or the 0, 1, 2 of a frame that had none.
-    let integer = |row: &Row, column: usize| row.cells.get(column)?.trim().parse::<i64>().ok();
-    let is_year =
-        |row: &Row, column| integer(row, column).is_some_and(|year| (1900..2100).contains(&year));
-    let numbers = (0..first.reach)
-        .filter(|&column| first.family(column) == Some(Family::Number))
-        .collect_vec();
-    let below =
-        |column, test: &dyn Fn(&Row, usize) -> bool| filled(body).any(|row| test(row, column));
-    let years = numbers.iter().all(|&column| is_year(first, column) && !below(column, &is_year));
-    let counts =
-        numbers.iter().zip(0..).all(|(&column, count)| integer(first, column) == Some(count));
+    // Numbers can be names too: years, wavelengths, or the 0, 1, 2 of a frame that had none.
+    let number = |row: &Row, column: usize| row.cells.get(column)?.trim().parse::<f64>().ok();
+    let values: Option<Vec<f64>> = alike.iter().map(|&(column, _)| number(first, column)).collect();
+    let values = values.unwrap_or_default();
+    let has_below = |column, test: fn(f64) -> bool| {
+        filled(body).filter_map(|row| number(row, column)).any(test)
+    };
+    let is_year = |value: f64| value.fract() == 0.0 && (1900.0..2100.0).contains(&value);
+    let years = !values.is_empty()
+        && values.iter().all(|&value| is_year(value))
+        && !alike.iter().any(|&(column, _)| has_below(column, is_year));
+    let counts = !values.is_empty()
+        && values.iter().enumerate().all(|(count, &value)| value == count as f64);
     let over_fractions =
-        |&column: &usize| !below(column, &|row, column| integer(row, column).is_some());
-    match numbers.len() {
-        0 => Ok(false),
-        2.. if years || (counts && numbers.iter().all(over_fractions)) => Ok(true),
-        count if years || (counts && count > 2) => {
+        alike.iter().all(|&(column, _)| has_below(column, |value| value.fract() != 0.0));
+    let rising = values.len() > 1 && values.is_sorted_by(|a, b| a < b);
+    match unlike.is_empty() {
+        false if years || counts || rising => Ok(true),
+        true if values.len() > 1 && (years || (counts && over_fractions)) => Ok(true),
+        true if !years && (!counts || values.len() < 3) => Ok(false),
+        _ => {
             let cause = "this row could be the columns' names or data; set `header: true` or `header: false`";
             Err(Fault::new(first.start, cause))
         }
-        _ => Ok(false),
     }
 }
 
@@ -290,13 +292,13 @@ fn refuse_second_header(body: &[Row], options: &ReadOptions) -> Result<(), Fault
     let (row, below) = (&body[at], &body[at + 1..]);
     let is_null = |cell: &Cow<str>| options.null.iter().flatten().any(|null| null == cell);
     if stands_out(row, below)
-        && contrasts(row, below).count() >= 2
+        && (0..row.cells.len()).filter_map(|column| typed(below, column)).count() >= 2
         && filled(below).count() >= 2
         && !row.cells.iter().any(is_null)
     {
         let cause = format!(
-            "{} looks like a second header or a row of units, above numbers; set `skip` to start at this line, \
-             or remove it, or set `header: true` to read it as data",
+            "{} looks like a second header or a row of units, above numbers; remove it, \
+             or set `skip` to start at this line, or set `header: true` to read it as data",
             shown(&row.cells.join(", "))
         );
         return Err(Fault::new(row.start, cause));

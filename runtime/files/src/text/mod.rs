@@ -4,6 +4,8 @@
 
 mod marks;
 mod survey;
+#[cfg(feature = "xlsx")]
+mod workbook;
 
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
@@ -67,8 +69,11 @@ impl Text {
         let copy =
             |make: &dyn Fn() -> Result<Handle>| COPIES.get((file.clone(), decoding.clone()), make);
         let (handle, start) = match decoding {
+            #[cfg(feature = "xlsx")]
+            Decoding::Sheet(name) => (copy(&|| workbook::as_csv(&stored, name.as_deref()))?, 0),
+            #[cfg(not(feature = "xlsx"))]
             Decoding::Sheet(_) => {
-                return Err(Error::reading(&file.path, "this build reads no workbooks"));
+                return Err(Error::reading(&file.path, "this build lacks the `xlsx` feature"));
             }
             Decoding::Encoding(label) => {
                 let encoding = label

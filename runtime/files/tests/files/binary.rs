@@ -1,0 +1,115 @@
+//! Parquet and Arrow IPC, as other programs write them.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    AsArray, DictionaryArray, Float32Array, Int64Array, LargeStringArray, RecordBatch, UInt8Array,
+};
+use arrow::datatypes::{Int8Type, Int64Type};
+use arrow::ipc::writer::{FileWriter, StreamWriter};
+use parquet::arrow::ArrowWriter;
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::properties::WriterProperties;
+use sheaf_files::describe;
+
+use crate::{Scratch, batch, check, fails, options, read, refused, show};
+
+fn parquet(batch: &RecordBatch, group_rows: usize) -> (Vec<u8>, ParquetMetaData) {
+    let properties =
+        WriterProperties::builder().set_max_row_group_row_count(Some(group_rows)).build();
+    let mut bytes = Vec::new();
+    let mut writer = ArrowWriter::try_new(&mut bytes, batch.schema(), Some(properties)).unwrap();
+    writer.write(batch).unwrap();
+    let metadata = writer.close().unwrap();
+    (bytes, metadata)
+}
+
+fn counting(rows: i64) -> RecordBatch {
+    let column =
+        |sign: i64| Arc::new(Int64Array::from_iter_values((0..rows).map(|row| sign * row)));
+    batch([("up", column(1)), ("down", column(-1))])
+}
+
+#[test]
+fn widths_are_kept_and_all_text_is_one_type() {
+    let table = batch([
+        ("px", Arc::new(UInt8Array::from(vec![Some(255), None]))),
+        ("coded", Arc::new(DictionaryArray::<Int8Type>::from_iter(["a", "b"]))),
+        ("large", Arc::new(LargeStringArray::from(vec!["c", ""]))),
+    ]);
+    let mut file = FileWriter::try_new(Vec::new(), &table.schema()).unwrap();
+    let mut stream = StreamWriter::try_new(Vec::new(), &table.schema()).unwrap();
+    file.write(&table).and(stream.write(&table)).unwrap();
+    let expected = "px:UInt8=255|~  coded:Text=a|b  large:Text=c|";
+    check("t.parquet", parquet(&table, 1).0, "", expected);
+    check("no-extension", parquet(&table, 1).0, "", expected);
+    check("t.feather", file.into_inner().unwrap(), "", expected);
+    check("t.arrow", stream.into_inner().unwrap(), "", expected);
+    check(
+        "t.parquet",
+        parquet(&table, 9).0,
+        r#""types": [["px", "text"]]"#,
+        &expected.replace("UInt8", "Text"),
+    );
+    refused(
+        "t.parquet",
+        parquet(&table, 9).0,
+        r#""skip": 1"#,
+        &["`skip` does not apply", "Parquet"],
+    );
+}
+
+#[test]
+fn large_row_groups_are_split_and_small_ones_joined() {
+    let (scratch, table) = (Scratch::new(), counting(600_000));
+    for (group_rows, pieces) in [(1_000_000, 3), (300_000, 4), (1000, 67)] {
+        let path = scratch.file(&format!("{group_rows}.parquet"), parquet(&table, group_rows).0);
+        assert_eq!(describe(&path, &options("")).unwrap().pieces(), pieces);
+        assert_eq!(read(&path, "").unwrap(), table);
+    }
+}
+
+#[test]
+fn columns_come_in_the_asked_order_in_every_format() {
+    let (scratch, table) = (Scratch::new(), counting(10_000));
+    for name in ["t.parquet", "t.arrow", "t.csv", "t.jsonl"] {
+        let source = describe(&scratch.table(name, &table), &options("")).unwrap();
+        let last = source.read(0, &[1, 0, 1]).unwrap().last().unwrap().unwrap().columns;
+        let firsts =
+            last.into_iter().map(|array| array.unwrap().as_primitive::<Int64Type>().value(0));
+        assert!(firsts.eq([-8192, 8192, -8192]), "{name}");
+        assert!(
+            source.read(0, &[]).unwrap().map(|block| block.unwrap().rows).eq([8192, 1808]),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_damaged_column_fails_alone() {
+    let (mut bytes, metadata) = parquet(&counting(100), 100);
+    let start = metadata.row_group(0).column(0).byte_range().0 as usize;
+    bytes[start..start + 20].fill(0xff);
+    let scratch = Scratch::new();
+    let source = describe(&scratch.file("t.parquet", &bytes), &options("")).unwrap();
+    let mut columns = source.read(0, &[0, 1]).unwrap().next().unwrap().unwrap().columns;
+    assert_eq!(&columns.remove(1).unwrap(), counting(100).column(1));
+    fails(columns.remove(0), &["t.parquet, column `up`"]);
+    refused("t.parquet", &bytes[..bytes.len() - 5], "", &["t.parquet as Parquet"]);
+    refused("t.arrow", "a,b\n1,2\n3,4\n", "", &["t.arrow as Arrow IPC"]);
+}
+
+#[test]
+fn files_are_united_by_name_in_the_wider_type() {
+    let scratch = Scratch::new();
+    scratch.table("a.parquet", &counting(2));
+    let other = batch([
+        ("down", Arc::new(Float32Array::from(vec![0.5]))),
+        ("up", Arc::new(UInt8Array::from(vec![9]))),
+    ]);
+    scratch.table("b.parquet", &other);
+    assert_eq!(
+        show(&read(&scratch.path(""), "").unwrap()),
+        "up:Int64=0|1|9  down:Float64=0.0|-1.0|0.5"
+    );
+}
