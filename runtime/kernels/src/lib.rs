@@ -32,3 +32,4 @@ pub mod svc;
 pub mod tally;
 pub mod text;
 pub mod transpose;
+pub mod trees;
