@@ -13,3 +13,4 @@ mod pegasos;
 mod svc;
 mod table;
 mod text;
+mod trees;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::loss::Pair;
+use crate::simd::prefetch;
 use crate::trees::Bins;
 use crate::trees::bins::{Codes, Column, DENSE_FROM, Lists};
 
@@ -148,8 +149,8 @@ impl<'a> Layout<'a> {
         let codes = &tile.codes[..pairs.len()];
         for (at, &row) in rows.iter().enumerate() {
             if let Some(&ahead) = rows.get(at + 24) {
-                prefetch(codes.as_ptr().wrapping_add(ahead as usize));
-                prefetch(pairs.as_ptr().wrapping_add(ahead as usize));
+                prefetch(&codes[ahead as usize]);
+                prefetch(bytemuck::bytes_of(&pairs[ahead as usize]));
             }
             let (pair, codes) = (pairs[row as usize], &codes[row as usize]);
             for lane in 0..WIDTH {
@@ -161,9 +162,4 @@ impl<'a> Layout<'a> {
             cells.copy_from_slice(&sums[..cells.len()]);
         }
     }
-}
-
-#[inline(always)]
-fn prefetch<T>(at: *const T) {
-    unsafe { std::arch::x86_64::_mm_prefetch::<3>(at.cast()) }
 }

@@ -109,7 +109,7 @@ impl<'a> Grower<'a> {
                 let (mut all, mut second) = (0, 0);
                 for sample in &*samples {
                     all += sample.tally();
-                    second += sample.tally() * sample.label;
+                    second += sample.tally() & sample.label.wrapping_neg();
                 }
                 self.node.totals.extend([all - second, second]);
                 self.values.extend([(0, 0.0), (1, 0.0)]);

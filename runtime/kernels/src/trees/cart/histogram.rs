@@ -5,6 +5,7 @@
 
 use super::criterion::{Criterion, weight};
 use super::grow::{Node, Sample};
+use crate::simd::set_bits;
 
 pub const MOST_BUCKETS: usize = 4096;
 
@@ -23,48 +24,50 @@ pub struct Histogram {
     /// A node's number of cells for each bucket.
     cells: Vec<u64>,
     /// 1 for each bucket in use.
-    seen: Vec<u8>,
+    seen: Box<[u8; 1 << 16]>,
     used: Vec<u16>,
     left: Vec<u64>,
 }
 
 impl Histogram {
     pub fn new() -> Self {
-        let seen = vec![0; MOST_BUCKETS + 64];
+        let seen = Box::new([0; 1 << 16]);
         Self { cells: Vec::new(), seen, used: Vec::new(), left: Vec::new() }
     }
 
-    /// Makes room for the buckets up to and with `null`.
-    pub fn reserve(&mut self, node: &Node, null: usize) {
-        self.cells.resize(self.cells.len().max((null + 1) * node.totals.len()), 0);
-    }
-
-    #[inline(always)]
-    pub fn add<'a>(&mut self, node: &Node, samples: impl Iterator<Item = (usize, &'a Sample)>) {
-        let (cells, seen) = (self.cells.as_mut_slice(), self.seen.as_mut_slice());
+    /// Adds each sample to its bucket, none of which is past `null`.
+    #[inline(never)]
+    pub fn add(&mut self, node: &Node, null: usize, buckets: &[u16], samples: &[Sample]) {
         let width = node.totals.len();
-        if node.criterion.takes_classes() {
-            for (bucket, sample) in samples {
-                seen[bucket] = 1;
+        self.cells.resize(self.cells.len().max((null + 1) * width), 0);
+        let cells = self.cells.as_mut_slice();
+        match (node.criterion.takes_classes(), width) {
+            (true, 2) => in_turns(buckets, samples, |bucket, sample| {
+                cells[bucket * 2 + sample.label as usize] += sample.tally();
+            }),
+            (true, _) => in_turns(buckets, samples, |bucket, sample| {
                 cells[bucket * width + sample.label as usize] += sample.tally();
+            }),
+            (false, _) => {
+                let cells = cells.as_chunks_mut::<2>().0;
+                in_turns(buckets, samples, |bucket, sample| {
+                    let [tally, sum] = &mut cells[bucket];
+                    (*tally, *sum) = (*tally + sample.tally(), sum.wrapping_add(sample.label));
+                });
             }
+        }
+        let seen = &mut *self.seen;
+        if samples.len() < (null + 1) * width {
+            buckets[..samples.len()].iter().for_each(|&bucket| seen[usize::from(bucket)] = 1);
         } else {
-            let cells = cells.as_chunks_mut::<2>().0;
-            for (bucket, sample) in samples {
-                seen[bucket] = 1;
-                let [tally, sum] = &mut cells[bucket];
-                (*tally, *sum) = (*tally + sample.tally(), sum.wrapping_add(sample.label));
+            for (seen, cells) in seen[..=null].iter_mut().zip(self.cells.chunks_exact(width)) {
+                *seen = u8::from(cells.iter().fold(0, |any, cell| any | cell) != 0);
             }
         }
     }
 
     /// Puts in `bucket` all of the node but the given samples, which are already added.
-    pub fn add_rest<'a>(
-        &mut self,
-        node: &Node,
-        bucket: usize,
-        added: impl Iterator<Item = &'a Sample>,
-    ) {
+    pub fn add_rest(&mut self, node: &Node, bucket: usize, added: &[Sample]) {
         let cells = &mut self.cells[bucket * node.totals.len()..];
         add(cells, &node.totals);
         for sample in added {
@@ -91,10 +94,10 @@ impl Histogram {
                     << (8 * at);
             }
             *flags = [0; 64];
-            while bits != 0 {
-                self.used.push(first + bits.trailing_zeros() as u16);
-                bits &= bits - 1;
-            }
+            let mut places = set_bits(bits);
+            // A known length spares a check for room on each.
+            let places = (0..bits.count_ones()).map(|_| places.next().unwrap_or(0));
+            self.used.extend(places.map(|at| first + at as u16));
         }
         let mut left = std::mem::take(&mut self.left);
         // The commonest cases get a copy of the loop whose sums stay in registers.
@@ -165,4 +168,20 @@ impl Histogram {
 #[inline(always)]
 fn add(sums: &mut [u64], cells: &[u64]) {
     sums.iter_mut().zip(cells).for_each(|(sum, cell)| *sum = sum.wrapping_add(*cell));
+}
+
+/// Neighbouring rows often share a bucket, and would wait for each other, so four distant runs of
+/// them take turns.
+#[inline(always)]
+fn in_turns(buckets: &[u16], samples: &[Sample], mut visit: impl FnMut(usize, &Sample)) {
+    let run = if samples.len() < 64 { 0 } else { samples.len() / 4 };
+    let part = |at: usize| buckets[at * run..][..run].iter().zip(&samples[at * run..][..run]);
+    for (((a, b), c), d) in part(0).zip(part(1)).zip(part(2)).zip(part(3)) {
+        for (&bucket, sample) in [a, b, c, d] {
+            visit(bucket.into(), sample);
+        }
+    }
+    for (&bucket, sample) in buckets[4 * run..].iter().zip(&samples[4 * run..]) {
+        visit(bucket.into(), sample);
+    }
 }

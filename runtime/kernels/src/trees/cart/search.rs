@@ -42,6 +42,8 @@ pub struct Search<'a> {
     features: usize,
     histogram: Histogram,
     codes: Vec<u16>,
+    buckets: Vec<u16>,
+    members: Vec<Sample>,
     /// The columns to try in this node.
     drawn: Vec<u32>,
     /// By column: its place in `drawn` plus 1, or 0.
@@ -59,6 +61,8 @@ impl<'a> Search<'a> {
             features,
             histogram: Histogram::new(),
             codes: Vec::new(),
+            buckets: Vec::new(),
+            members: Vec::new(),
             drawn: Vec::new(),
             turns: vec![0; table.bins.columns.len()],
             listed: Vec::new(),
@@ -204,18 +208,10 @@ impl<'a> Search<'a> {
         let buckets = most.next_power_of_two().clamp(256, MOST_BUCKETS);
         let by_median = node.criterion == Criterion::AbsoluteError;
 
-        if usize::from(null) <= buckets && !by_median {
-            histogram.reserve(node, null.into());
-            match &column.codes {
-                Codes::Narrow(all) => return histogram.by_row(node, samples, all, null),
-                Codes::Wide(all) => return histogram.by_row(node, samples, all, null),
-                Codes::Sparse { .. } => {}
-            }
-        }
         codes.clear();
         match &column.codes {
-            Codes::Narrow(all) => codes.extend(samples.iter().map(|s| u16::from(all[s.row()]))),
-            Codes::Wide(all) => codes.extend(samples.iter().map(|sample| all[sample.row()])),
+            Codes::Narrow(all) => gather(all, samples, codes),
+            Codes::Wide(all) => gather(all, samples, codes),
             Codes::Sparse { rest, .. } if by_median => {
                 codes.resize(samples.len(), *rest);
                 listed.iter().for_each(|&(place, code)| codes[place as usize] = code);
@@ -229,26 +225,31 @@ impl<'a> Search<'a> {
             return median::best(node, samples, codes, null);
         }
 
-        let [low, high] = extent(codes, 0, null - 1);
+        let fits = usize::from(null) <= buckets;
+        let [low, high] = if fits { [0, null - 1] } else { extent(codes, 0, null - 1) };
         if low > high {
             return (false, None);
         }
         let shift = (usize::from(high - low) / buckets + 1).next_power_of_two().trailing_zeros();
-        let null_bucket = usize::from((high - low) >> shift) + 1;
-        let bucket = move |code: u16| match code == null {
-            true => null_bucket,
-            false => usize::from((code - low) >> shift),
+        let null_bucket = ((high - low) >> shift) + 1;
+        let bucket = move |code| if code == null { null_bucket } else { (code - low) >> shift };
+        let bucketed = if fits {
+            &*codes
+        } else {
+            self.buckets.clear();
+            self.buckets.extend(codes.iter().map(|&code| bucket(code)));
+            &self.buckets
         };
-        let coded = codes.iter().map(|&code| bucket(code));
-        histogram.reserve(node, null_bucket);
+        let null_bucket = usize::from(null_bucket);
         if let Codes::Sparse { rest, .. } = column.codes {
-            let members = listed.iter().map(|&(place, _)| &samples[place as usize]);
-            histogram.add(node, coded.zip(members.clone()));
+            self.members.clear();
+            self.members.extend(listed.iter().map(|&(place, _)| samples[place as usize]));
+            histogram.add(node, null_bucket, bucketed, &self.members);
             if listed.len() < samples.len() {
-                histogram.add_rest(node, bucket(rest), members);
+                histogram.add_rest(node, bucket(rest).into(), &self.members);
             }
         } else {
-            histogram.add(node, coded.zip(samples));
+            histogram.add(node, null_bucket, bucketed, samples);
         }
         let (varies, found) = histogram.take_best(node, null_bucket);
         let in_codes = |boundary: Boundary| {
@@ -266,19 +267,9 @@ impl<'a> Search<'a> {
     }
 }
 
-impl Histogram {
-    /// The best boundary with a bucket for each code.
-    #[inline(never)]
-    fn by_row<T: Copy + Into<usize>>(
-        &mut self,
-        node: &Node,
-        samples: &[Sample],
-        codes: &[T],
-        null: u16,
-    ) -> (bool, Option<Boundary>) {
-        self.add(node, samples.iter().map(|sample| (codes[sample.row()].into(), sample)));
-        self.take_best(node, null.into())
-    }
+#[inline(never)]
+fn gather<T: Copy + Into<u16>>(all: &[T], samples: &[Sample], codes: &mut Vec<u16>) {
+    codes.extend(samples.iter().map(|sample| all[sample.row()].into()));
 }
 
 /// The least and the greatest of the codes from `first` to `last`. They cross if there is none.
