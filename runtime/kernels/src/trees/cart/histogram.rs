@@ -39,25 +39,33 @@ impl Histogram {
     #[inline(never)]
     pub fn add(&mut self, node: &Node, null: usize, buckets: &[u16], samples: &[Sample]) {
         let width = node.totals.len();
-        self.cells.resize(self.cells.len().max((null + 1) * width), 0);
+        let size = (null + 1) * width;
+        // With few buckets the runs collide all the time, unless each has a copy of its own.
+        let apart = if size <= 1024 && samples.len() > 4 * size { null + 1 } else { 0 };
+        self.cells.resize(self.cells.len().max(size + 3 * apart * width), 0);
         let cells = self.cells.as_mut_slice();
         match (node.criterion.takes_classes(), width) {
-            (true, 2) => in_turns(buckets, samples, |bucket, sample| {
+            (true, 2) => in_turns(buckets, samples, apart, |bucket, sample| {
                 cells[bucket * 2 + sample.label as usize] += sample.tally();
             }),
-            (true, _) => in_turns(buckets, samples, |bucket, sample| {
+            (true, _) => in_turns(buckets, samples, apart, |bucket, sample| {
                 cells[bucket * width + sample.label as usize] += sample.tally();
             }),
             (false, _) => {
                 let cells = cells.as_chunks_mut::<2>().0;
-                in_turns(buckets, samples, |bucket, sample| {
+                in_turns(buckets, samples, apart, |bucket, sample| {
                     let [tally, sum] = &mut cells[bucket];
                     (*tally, *sum) = (*tally + sample.tally(), sum.wrapping_add(sample.label));
                 });
             }
         }
+        let (first, copies) = cells.split_at_mut(size);
+        for copy in copies[..3 * apart * width].chunks_exact_mut(size) {
+            add(first, copy);
+            copy.fill(0);
+        }
         let seen = &mut *self.seen;
-        if samples.len() < (null + 1) * width {
+        if samples.len() < size {
             buckets[..samples.len()].iter().for_each(|&bucket| seen[usize::from(bucket)] = 1);
         } else {
             for (seen, cells) in seen[..=null].iter_mut().zip(self.cells.chunks_exact(width)) {
@@ -171,14 +179,19 @@ fn add(sums: &mut [u64], cells: &[u64]) {
 }
 
 /// Neighbouring rows often share a bucket, and would wait for each other, so four distant runs of
-/// them take turns.
+/// them take turns. Each run's buckets lie `apart` from those of the one before.
 #[inline(always)]
-fn in_turns(buckets: &[u16], samples: &[Sample], mut visit: impl FnMut(usize, &Sample)) {
+fn in_turns(
+    buckets: &[u16],
+    samples: &[Sample],
+    apart: usize,
+    mut visit: impl FnMut(usize, &Sample),
+) {
     let run = if samples.len() < 64 { 0 } else { samples.len() / 4 };
     let part = |at: usize| buckets[at * run..][..run].iter().zip(&samples[at * run..][..run]);
     for (((a, b), c), d) in part(0).zip(part(1)).zip(part(2)).zip(part(3)) {
-        for (&bucket, sample) in [a, b, c, d] {
-            visit(bucket.into(), sample);
+        for (turn, (&bucket, sample)) in [(0, a), (1, b), (2, c), (3, d)] {
+            visit(turn * apart + usize::from(bucket), sample);
         }
     }
     for (&bucket, sample) in buckets[4 * run..].iter().zip(&samples[4 * run..]) {
