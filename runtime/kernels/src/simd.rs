@@ -27,6 +27,15 @@ pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     dispatch(work)
 }
 
+/// Whether AVX-512 is there and allowed.
+pub fn has_avx512() -> bool {
+    match *ARCH {
+        #[cfg(target_arch = "x86_64")]
+        Arch::V4(_) => true,
+        _ => false,
+    }
+}
+
 /// Proof that the CPU multiplies and adds up vectors of bytes in one instruction (AVX-512 VNNI).
 #[derive(Clone, Copy, Debug)]
 pub struct ByteProducts(

@@ -29,7 +29,7 @@ impl<T: Row> Partition<T> {
 
     #[inline]
     pub fn by_row(&mut self, items: &mut [T], goes_left: impl Fn(usize) -> bool) -> usize {
-        stable(items, &mut self.spare, goes_left)
+        stable(items, &mut self.spare, Done::default(), goes_left)
     }
 
     /// For a sparse feature: `entry_goes_left` is asked about the places in `listed`, and rows that
@@ -49,7 +49,8 @@ impl<T: Row> Partition<T> {
             self.marks[row.row()] = entry_goes_left(at) != rest_go_left;
         }
         let marks = self.marks.as_slice();
-        let left = stable(items, &mut self.spare, |row| marks[row] != rest_go_left);
+        let left =
+            stable(items, &mut self.spare, Done::default(), |row| marks[row] != rest_go_left);
         listed.iter().for_each(|row| self.marks[row.row()] = false);
         left
     }
@@ -77,12 +78,84 @@ impl<T: Row> Partition<T> {
     }
 }
 
+impl Partition<u32> {
+    /// Bit `code % 32` of `set[code / 32]` says whether a code goes left.
+    pub fn by_set(&mut self, rows: &mut [u32], column: &Column, set: &[u32]) -> usize {
+        let goes_left = |code: u16| set[usize::from(code) / 32] >> (code % 32) & 1 == 1;
+        let Codes::Narrow(codes) = &column.codes else {
+            return self.by_code(rows, column, goes_left);
+        };
+        let done = match crate::simd::has_avx512() {
+            // SAFETY: the CPU has the instructions.
+            #[cfg(target_arch = "x86_64")]
+            true => unsafe { by_sixteen(rows, &mut self.spare, codes, set) },
+            _ => Done::default(),
+        };
+        stable(rows, &mut self.spare, done, |row| goes_left(codes[row].into()))
+    }
+}
+
+/// How far a partition has got. Of the items done, those that went right are in the spare room.
+#[derive(Default)]
+struct Done {
+    items: usize,
+    left: usize,
+}
+
+/// Does all but the last few rows.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,popcnt")]
+fn by_sixteen(rows: &mut [u32], spare: &mut [u32], codes: &[u8], set: &[u32]) -> Done {
+    use std::arch::x86_64::*;
+
+    use bytemuck::cast;
+
+    let set: __m512i = cast(std::array::from_fn::<u32, 16, _>(|at| *set.get(at).unwrap_or(&0)));
+    let all = |x: usize| _mm512_set1_epi32(x as i32);
+    let (mut items, mut left) = (0, 0);
+    while let Some(&group) = rows[items..].first_chunk::<16>() {
+        let (first, last, group) = (rows[items] as usize, rows[items + 15] as usize, cast(group));
+        let Some(window) = codes[first..].first_chunk::<256>() else { break };
+        // Each lane gets its row's code in its low byte. Near rows come from registers, which is
+        // several times quicker than a gather.
+        let words = if last - first < 256 {
+            let [a, b, c, d]: [__m512i; 4] = cast(*window);
+            let offsets = _mm512_sub_epi32(group, all(first));
+            let places = _mm512_srli_epi32::<2>(offsets);
+            let words = _mm512_mask_blend_epi32(
+                _mm512_test_epi32_mask(offsets, all(128)),
+                _mm512_permutex2var_epi32(a, places, b),
+                _mm512_permutex2var_epi32(c, places, d),
+            );
+            _mm512_rorv_epi32(words, _mm512_slli_epi32::<3>(offsets))
+        } else if _mm512_cmpgt_epu32_mask(group, all(codes.len() - 4)) == 0 {
+            // SAFETY: four bytes from each row lie within `codes`, and rows are below 2^30.
+            unsafe { _mm512_i32gather_epi32::<1>(group, codes.as_ptr().cast()) }
+        } else {
+            break;
+        };
+        let places = _mm512_and_si512(_mm512_srli_epi32::<5>(words), all(7));
+        let bits = _mm512_rorv_epi32(_mm512_permutexvar_epi32(places, set), words);
+        let sides = _mm512_test_epi32_mask(bits, all(1));
+        let packed = |sides| cast::<_, [u32; 16]>(_mm512_maskz_compress_epi32(sides, group));
+        rows[left..][..16].copy_from_slice(&packed(sides));
+        spare[items - left..][..16].copy_from_slice(&packed(!sides));
+        (items, left) = (items + 16, left + sides.count_ones() as usize);
+    }
+    Done { items, left }
+}
+
 /// Writes each item to both sides and advances one of them, since a branch would be a coin toss.
 #[inline(never)]
-fn stable<T: Row>(items: &mut [T], spare: &mut [T], goes_left: impl Fn(usize) -> bool) -> usize {
+fn stable<T: Row>(
+    items: &mut [T],
+    spare: &mut [T],
+    done: Done,
+    goes_left: impl Fn(usize) -> bool,
+) -> usize {
     let spare = &mut spare[..items.len()];
-    let mut left = 0;
-    for at in 0..items.len() {
+    let mut left = done.left.min(done.items);
+    for at in done.items..items.len() {
         let item = items[at];
         let side = goes_left(item.row());
         // SAFETY: `left <= at`, and `at` is within both slices.

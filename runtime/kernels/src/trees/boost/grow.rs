@@ -113,9 +113,7 @@ impl<'a> Grower<'a> {
         let (rule, goes_left) = rule(column, &split.side);
         let node = self.tree.split(parent.node, column.feature, rule, split.gain);
         let [bag, out] = parent.spans.clone().map(|span| {
-            let (rows, goes_left) = (&mut self.rows[span.clone()], goes_left.as_slice());
-            let left =
-                self.partition.by_code(rows, column, move |code| goes_left[usize::from(code)]);
+            let left = self.partition.by_set(&mut self.rows[span.clone()], column, &goes_left);
             [span.start..span.start + left, span.start + left..span.end]
         });
         let mut children = [0, 1].map(|side| Leaf {
@@ -175,25 +173,26 @@ impl<'a> Grower<'a> {
     }
 }
 
-/// The rule over values, and for each code whether it goes left.
-fn rule(column: &Column, side: &Side) -> (Rule, Vec<bool>) {
-    let mut goes_left = vec![false; column.counts.len()];
-    let rule = match *side {
-        Side::UpTo { code, nulls } => {
-            goes_left[..=usize::from(code)].fill(true);
-            goes_left[usize::from(column.null())] = nulls;
-            Rule::UpTo { threshold: column.threshold(code, code + 1), nulls }
-        }
+/// The rule over values, and the set of codes that go left.
+fn rule(column: &Column, side: &Side) -> (Rule, Vec<u32>) {
+    let null = usize::from(column.null());
+    match *side {
+        Side::UpTo { code, nulls } => (
+            Rule::UpTo { threshold: column.threshold(code, code + 1), nulls },
+            bit_set((0..=code.into()).chain(nulls.then_some(null)), null),
+        ),
         Side::Among(ref codes) => {
-            let mut set = Vec::new();
-            for code in codes.iter().map(|&code| usize::from(code)) {
-                let category = column.ranges[code][0] as usize;
-                set.resize(set.len().max(category / 32 + 2), 0);
-                set[category / 32] |= 1 << (category % 32);
-                goes_left[code] = true;
-            }
-            Rule::Among(set)
+            let codes = codes.iter().map(|&code| usize::from(code));
+            let categories = codes.clone().map(|code| column.ranges[code][0] as usize);
+            let past = categories.clone().max().unwrap_or(0) + 32;
+            (Rule::Among(bit_set(categories, past)), bit_set(codes, null))
         }
-    };
-    (rule, goes_left)
+    }
+}
+
+/// It has room for the numbers up to and with `last`.
+fn bit_set(members: impl Iterator<Item = usize>, last: usize) -> Vec<u32> {
+    let mut set = vec![0; last / 32 + 1];
+    members.for_each(|member| set[member / 32] |= 1 << (member % 32));
+    set
 }
