@@ -1,6 +1,6 @@
 //! Parquet. A piece is a range of rows: a row group, several small ones, or a part of a large one.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{BufReader, Read};
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use ::parquet::arrow::arrow_reader::{
 use ::parquet::errors::ParquetError;
 use ::parquet::file::metadata::{ParquetStatisticsPolicy, RowGroupMetaData};
 use ::parquet::file::reader::{ChunkReader, Length};
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
 use bytes::{Buf, Bytes};
 use itertools::{Either, Itertools};
@@ -111,18 +111,23 @@ fn decoded(stored: &DataType) -> DataType {
     }
 }
 
-/// Each column has its own decoder, so a damaged one fails alone.
+/// A damaged column fails alone: columns that fail together are each given a decoder of their own.
 pub(crate) fn read(file: &FileId, piece: &Piece, columns: Vec<usize>) -> Result<Blocks<'static>> {
     let handle = file.open()?;
     let footer = footer(&handle)?;
     let groups = overlapping(&footer, &piece.range);
     let pages = Pages::fetch(handle, &footer, &groups, &columns)?;
     let scan = Scan { pages, footer, groups, rows: piece.range.clone() };
-    // A decoder holds a decompressor of some hundred kilobytes, which is more than a column of a short piece.
-    let one_at_a_time = piece.rows <= 4 * BLOCK_ROWS as u64;
-    let start = |&column: &usize| match one_at_a_time {
-        true => Either::Left(scan.arrays(column).collect_vec().into_iter()),
-        false => Either::Right(scan.arrays(column)),
+    // A decoder holds a decompressor of some hundred kilobytes, which is more than a column of a short piece
+    // takes. So a short piece is decoded whole, a few columns at a time.
+    let mut decoded = HashMap::new();
+    if piece.rows <= 4 * BLOCK_ROWS as u64 {
+        let sorted = columns.iter().copied().sorted().dedup().collect_vec();
+        decoded.extend(sorted.chunks(8).filter_map(|few| scan.whole(few).ok()).flatten());
+    }
+    let start = |column| match decoded.get(column) {
+        Some(arrays) => Either::Left(Vec::clone(arrays).into_iter().map(Ok)),
+        None => Either::Right(scan.arrays(*column)),
     };
     let mut columns = columns.iter().map(start).collect_vec();
     Ok(Box::new(block_sizes(piece.rows).map(move |rows| {
@@ -141,14 +146,15 @@ struct Scan {
 impl Scan {
     /// One array for each block. After an error, every later one is that error.
     fn arrays(&self, column: usize) -> impl Iterator<Item = Result<ArrayRef>> + Send + use<> {
-        let mut decoder = guarded(|| self.decoder(column));
+        let mut decoder = guarded(|| self.decoder(&[column]));
         let path = self.pages.handle.file.path.clone();
         let field = self.footer.schema().fields()[column].clone();
         block_sizes(self.rows.end - self.rows.start).map(move |rows| {
             let array = decoder
                 .as_mut()
                 .map_err(|cause| cause.clone())
-                .and_then(|decoder| next(decoder, rows));
+                .and_then(|decoder| next(decoder, 1, rows))
+                .map(|batch| batch.column(0).clone());
             array.map_err(|cause| {
                 let name = field.name().escape_debug();
                 let error =
@@ -159,11 +165,24 @@ impl Scan {
         })
     }
 
-    fn decoder(&self, column: usize) -> Result<ParquetRecordBatchReader, ParquetError> {
+    /// Every block of each of these columns, which are in the file's order.
+    fn whole(&self, columns: &[usize]) -> Result<Vec<(usize, Vec<ArrayRef>)>, String> {
+        let mut decoder = guarded(|| self.decoder(columns))?;
+        let sizes = block_sizes(self.rows.end - self.rows.start);
+        let batches: Vec<_> =
+            sizes.map(|rows| next(&mut decoder, columns.len(), rows)).try_collect()?;
+        let arrays = |at| batches.iter().map(|batch| batch.column(at).clone()).collect();
+        Ok(columns.iter().enumerate().map(|(at, &column)| (column, arrays(at))).collect())
+    }
+
+    fn decoder(&self, columns: &[usize]) -> Result<ParquetRecordBatchReader, ParquetError> {
         let Self { pages, footer, groups, rows } = self;
         let mut builder =
             ParquetRecordBatchReaderBuilder::new_with_metadata(pages.clone(), footer.clone())
-                .with_projection(ProjectionMask::roots(footer.parquet_schema(), [column]))
+                .with_projection(ProjectionMask::roots(
+                    footer.parquet_schema(),
+                    columns.iter().copied(),
+                ))
                 .with_row_groups(groups.iter().map(|(group, _)| *group).collect())
                 .with_batch_size(BLOCK_ROWS);
         if let (Some((_, first)), Some((_, last))) = (groups.first(), groups.last())
@@ -177,10 +196,14 @@ impl Scan {
     }
 }
 
-fn next(decoder: &mut ParquetRecordBatchReader, rows: usize) -> Result<ArrayRef, String> {
-    let batch = guarded(|| decoder.next().transpose())?.filter(|batch| batch.num_rows() == rows);
-    let array = batch.and_then(|batch| batch.columns().first().cloned());
-    array.ok_or_else(|| "it has other rows than the footer says".into())
+fn next(
+    decoder: &mut ParquetRecordBatchReader,
+    columns: usize,
+    rows: usize,
+) -> Result<RecordBatch, String> {
+    let batch = guarded(|| decoder.next().transpose())?;
+    let batch = batch.filter(|batch| (batch.num_columns(), batch.num_rows()) == (columns, rows));
+    batch.ok_or_else(|| "it has other rows than the footer says".into())
 }
 
 /// The row groups that hold these rows, each with its own rows.

@@ -204,6 +204,15 @@ fn title_rows(rows: &[Row], delimiter: u8) -> Result<usize, Fault> {
     };
     let starts_table = |at: usize| stands_out(&rows[at], &rows[at + 1..]);
 
+    let doubt = |at: usize| {
+        let cause = format!(
+            "{} could be a title or a part of the table; set `skip: {at}` if it is a title, \
+             else `skip: 0`, with another `delimiter` if the file is a single column",
+            shown(&rows[0].cells.join(", "))
+        );
+        Fault::new(rows[0].start, cause)
+    };
+
     // A few lines, an empty one, and then a header.
     let after_gap = (1..rows.len().min(12)).find(|&at| {
         rows[at - 1].reach == 0
@@ -214,7 +223,11 @@ fn title_rows(rows: &[Row], delimiter: u8) -> Result<usize, Fault> {
     if let Some(at) =
         after_gap.filter(|&at| !stands_out(&rows[0], &rows[1..at]) || rows[0].reach < reach)
     {
-        return Ok(at);
+        let is_header_too = reach > 1
+            && rows[0].reach == reach
+            && filled(&rows[..at]).count() == 1
+            && stands_out(&rows[0], &rows[at + 1..]);
+        return if is_header_too { Err(doubt(at)) } else { Ok(at) };
     }
 
     // Lines that are shorter than the table's.
@@ -241,12 +254,7 @@ fn title_rows(rows: &[Row], delimiter: u8) -> Result<usize, Fault> {
     if is_title && (!decimals || rows[0].cells[0].contains(' ')) {
         return Ok(at);
     }
-    let cause = format!(
-        "{} could be a title or a part of the table; set `skip: {at}` if it is a title, \
-         else `skip: 0`, with another `delimiter` if the file is a single column",
-        shown(&rows[0].cells[0])
-    );
-    Err(Fault::new(rows[0].start, cause))
+    Err(doubt(at))
 }
 
 /// A first row is the header unless its values are like those below it.

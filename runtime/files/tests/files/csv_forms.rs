@@ -126,6 +126,7 @@ fn what_cannot_be_told_is_refused_with_its_mend() {
     refused("t.csv", "a,b\n1,2,3\n4,5,6\n", "", &["line 2", "3 cells"]);
     refused("t.csv", "x\n1,5\n2,5\n", "", &["line 1", "skip", "delimiter"]);
     refused("t.csv", "name\nLi, Al\nNg, Bo\n", "", &["line 1", "skip", "delimiter"]);
+    refused("t.csv", "name,x\n\nAl,unknown\nBo,1\nCy,2\n", "", &["line 1", "skip: 2"]);
     refused("t.csv", "Peru,2020\nChad,5\n", "", &["line 1", "header"]);
     refused("t.csv", "1,about 2\n2,3\n3,4\n", "", &["line 1", "header"]);
     refused("t.csv", "id,mass\n,kg\n1,2\n3,4\n", "", &["line 2", "units"]);

@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 use itertools::Itertools;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
-use crate::read;
+use crate::{Scratch, read};
 
 fn folder(name: &str) -> String {
     let beside = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared");
@@ -26,7 +26,12 @@ fn csv_spectrum() {
     for answer in answers {
         let expected: Vec<BTreeMap<String, String>> =
             serde_json::from_slice(&fs::read(&answer).unwrap()).unwrap();
-        let table = read(answer.with_extension("csv").to_str().unwrap(), "").unwrap();
+        let mut csv = fs::read_to_string(answer.with_extension("csv")).unwrap();
+        // Copies of these files tend to lose the carriage returns that their answers expect.
+        if answer.to_string_lossy().ends_with("_crlf.json") && !csv.contains('\r') {
+            csv = csv.replace('\n', "\r\n");
+        }
+        let table = read(&Scratch::new().file("t.csv", csv), "").unwrap();
         let text = |name: &str, row| {
             let column = cast(&table[name], &DataType::Utf8).unwrap();
             column.as_string::<i32>().iter().nth(row).flatten().unwrap_or_default().to_owned()
