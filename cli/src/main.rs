@@ -1,1 +1,41 @@
-fn main() {}
+//! The `sheaf` binary.
+
+mod arguments;
+mod commands;
+mod failure;
+mod print;
+mod sources;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::arguments::{Cli, Command};
+use self::failure::Failure;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    // A kernel's panic fails one variant, whose row tells of it.
+    if std::env::var_os("RUST_BACKTRACE").is_none() {
+        std::panic::set_hook(Box::new(|_| {}));
+    }
+    let thread = std::thread::Builder::new().stack_size(sheaf_runtime::STACK_BYTES);
+    let work = move || {
+        sheaf_runtime::guarded(|| {
+            Ok(match command {
+                Command::Run(arguments) => commands::run(&arguments),
+                Command::Plan(arguments) => commands::plan(&arguments),
+                Command::Deps(arguments) => commands::deps(&arguments),
+                Command::Check(arguments) => commands::check(&arguments),
+            })
+        })?
+    };
+    let outcome = thread
+        .spawn(work)
+        .map_err(Failure::run)
+        .and_then(|thread| thread.join().unwrap_or_else(|_| Err(Failure::run("internal error"))));
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}

@@ -1,1 +1,132 @@
+//! The sheaf compiler. A file's journey, a module at a time:
+//!
+//! ```text
+//! text -syntax-> tree -check-> steps -lower-> graph of nodes -rules-> graph -plan-> plan -render->
+//! ```
+//!
+//! It knows no step by name, and does no I/O: it is handed a [`Language`] and a [`Catalog`].
 
+pub mod bundles;
+pub mod catalog;
+mod check;
+pub mod diagnostic;
+mod graph;
+pub mod lower;
+pub mod operator;
+pub mod plan;
+pub mod render;
+pub mod rules;
+pub mod signature;
+mod sweep;
+pub mod syntax;
+pub mod types;
+pub mod value;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+pub use self::catalog::Catalog;
+pub use self::check::MAX_FILE_BYTES;
+pub use self::diagnostic::{Diagnostic, Source};
+use self::lower::{Compiler, Stop};
+pub use self::lower::{Lowered, Lowering};
+pub use self::operator::{Cost, Operator, Properties, Shape};
+pub use self::plan::{NodeId, Over, Plan, Share};
+pub use self::rules::Rule;
+pub use self::signature::{Param, Step, Type};
+
+/// The files of one run, and its `--set`s.
+#[derive(Clone, Debug)]
+pub struct Input {
+    sources: Vec<Source>,
+    /// The sources past this many are settings.
+    files: usize,
+}
+
+impl Input {
+    /// Each setting is `NAME=VALUE`.
+    pub fn new(mut files: Vec<Source>, settings: &[String]) -> Self {
+        let count = files.len();
+        files.extend(settings.iter().map(|setting| Source {
+            name: "--set".into(),
+            text: setting.clone(),
+            folder: PathBuf::new(),
+        }));
+        Self { sources: files, files: count }
+    }
+
+    /// What a [`Diagnostic`]'s span points into.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+}
+
+/// The steps that there are.
+#[derive(Clone)]
+pub struct Language {
+    pub steps: Vec<Step>,
+    /// Ends a pipeline that has no name and no output.
+    pub print: Step,
+    /// Makes the one fold in which steps learn when there is no split.
+    pub split_nothing: fn(&mut Lowering) -> Lowered,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub share: Share,
+    pub disabled: Vec<Rule>,
+    pub seed: u64,
+    pub machine: bundles::Machine,
+    /// The statements whose outputs an earlier plan has written; see [`Plan::has_sequel`].
+    pub written: HashSet<usize>,
+}
+
+/// Compiles files into one plan, or gives every error found, in the order of the text.
+pub fn compile(
+    input: &Input,
+    language: &Language,
+    catalog: &dyn Catalog,
+    options: &Options,
+) -> Result<Plan, Vec<Diagnostic>> {
+    let (program, mut errors) = check::check(input, language);
+    let mut compiler = Compiler::new(&program, language, catalog, options);
+    let mut waiting = Vec::new();
+    for (index, statement) in program.statements.iter().enumerate() {
+        let writes = program.writers.iter().any(|writer| writer.statement == index);
+        if options.written.contains(&index) || (statement.is_used && !writes) {
+            continue;
+        }
+        match compiler.statement(index) {
+            Err(Stop::Error(error)) => errors.push(*error),
+            Err(_) => waiting.push(index),
+            Ok(()) => {}
+        }
+    }
+    let Compiler { graph, mut outputs, collectors, .. } = compiler;
+    outputs.retain(|o| !options.written.contains(&o.statement) && !waiting.contains(&o.statement));
+    if let Some(index) = waiting.first().filter(|_| outputs.is_empty() && errors.is_empty()) {
+        let message = "this reads a file that cannot be written before it";
+        let help = "statements must not read each other's outputs in a circle";
+        errors.push(Diagnostic::new(program.statements[*index].chain.span, message, help));
+    }
+    if !errors.is_empty() {
+        errors.sort_by_key(|error| error.span);
+        errors.dedup();
+        return Err(errors);
+    }
+    let mut draft = rules::Optimized { graph, outputs, collectors };
+    rules::apply(&mut draft, &options.disabled);
+    Ok(Plan { has_sequel: !waiting.is_empty(), ..plan::build(draft, options) })
+}
+
+/// `name`, or else the first of `name_2`, `name_3` and so on that is not taken.
+pub fn unique_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let mut unique = name.to_string();
+    for repeat in 2.. {
+        if !is_taken(&unique) {
+            break;
+        }
+        unique = format!("{name}_{repeat}");
+    }
+    unique
+}

@@ -1,1 +1,13 @@
+//! The steps of the language, a file each: its signature, its lowering, then its operators.
 
+pub mod load;
+mod metrics;
+pub mod model;
+pub mod operator;
+mod registry;
+mod results;
+mod roles;
+mod tables;
+mod values;
+
+pub use registry::Registry;

@@ -1,0 +1,142 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use sheaf_compiler::render::Format;
+use sheaf_compiler::{Rule, Share};
+use sheaf_runtime::Config;
+
+/// More would only exhaust the machine.
+const MAX_THREADS: i64 = 1024;
+
+/// Runs a whole hyperparameter sweep as one plan.
+#[derive(Parser)]
+#[command(name = "sheaf", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Compile and run. Several files become one plan
+    Run(Run),
+    /// Show the plan, without running it
+    Plan(Plan),
+    /// Show which unit reads which parameter
+    Deps(Compile),
+    /// Report every error, without running
+    Check(Compile),
+}
+
+#[derive(Args, Clone)]
+pub struct Compile {
+    /// Pipeline files; `-` is standard input
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Override a `param`
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    pub set: Vec<String>,
+    /// How much variants share
+    #[arg(long, default_value = "auto", value_parser = one_of(&Share::ALL, Share::name))]
+    pub share: Share,
+    /// Turn a rule off
+    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = one_of(&Rule::ALL, Rule::name))]
+    pub disable: Vec<Rule>,
+    /// CPU threads [default: all cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
+    pub threads: Option<u16>,
+    /// Memory to stay within, such as 2GB [default: 70% of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory: Option<usize>,
+    /// What every random choice derives from
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// Compute everything afresh. No result is kept between runs, so this is always so
+    #[arg(long)]
+    pub no_cache: bool,
+    /// Print only results and errors
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub compile: Compile,
+    /// For standard output [default: a table on a terminal, else CSV]
+    #[arg(long)]
+    pub format: Option<TableFormat>,
+    /// Draw the plan that ran, as .svg, .dot, .json or .txt
+    #[arg(long, value_name = "OUT", value_parser = drawing)]
+    pub plan: Option<(PathBuf, Format)>,
+    /// Write what each unit did, as JSON
+    #[arg(long, value_name = "OUT.json")]
+    pub stats: Option<PathBuf>,
+    /// Stop at the first variant that fails
+    #[arg(long)]
+    pub fail_fast: bool,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    #[command(flatten)]
+    pub compile: Compile,
+    /// Write it to a .svg, .dot, .json or .txt file
+    #[arg(long, short, value_name = "OUT", value_parser = drawing)]
+    pub output: Option<(PathBuf, Format)>,
+    /// Draw every unit, instead of folding siblings into one box
+    #[arg(long)]
+    pub expand: bool,
+    /// Add the plan in which nothing is shared
+    #[arg(long)]
+    pub compare: bool,
+    /// Plan for this many slots [default: the threads]
+    #[arg(long, value_name = "N")]
+    pub slots: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum TableFormat {
+    Table,
+    Csv,
+    Jsonl,
+}
+
+impl Compile {
+    pub fn config(&self) -> Config {
+        let default = Config::default();
+        let threads = self.threads.map_or(default.threads, usize::from);
+        Config { threads, memory: self.memory.unwrap_or(default.memory), ..default }
+    }
+}
+
+fn one_of<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    let find = move |text: String| {
+        all.iter().copied().find(|one| name(*one) == text).ok_or("unknown value")
+    };
+    PossibleValuesParser::new(all.iter().map(|one| name(*one))).try_map(find)
+}
+
+fn setting(text: &str) -> Result<String, &'static str> {
+    text.contains('=').then(|| text.into()).ok_or("write NAME=VALUE")
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    match parse_size::parse_size(text) {
+        Ok(bytes @ 1_000_000..) => Ok(bytes as usize),
+        _ => Err("write a size of at least 1MB, such as 500MB or 2GB".into()),
+    }
+}
+
+fn drawing(text: &str) -> Result<(PathBuf, Format), &'static str> {
+    let path = PathBuf::from(text);
+    let format = Format::from_path(&path).ok_or("it must end in .svg, .dot, .json or .txt")?;
+    Ok((path, format))
+}

@@ -1,0 +1,27 @@
+//! The one way in which the compiler learns about the world: it does no I/O itself.
+
+use arrow_schema::SchemaRef;
+
+pub trait Catalog {
+    /// The table at `path`, read with `options` (`read`'s other arguments, by name). The error is
+    /// a message for the user.
+    fn describe(&self, path: &str, options: &serde_json::Value) -> Result<Described, String>;
+
+    /// About how many different values a column of a described table holds, if that is known.
+    fn distinct(&self, source: &serde_json::Value, column: usize) -> Option<usize>;
+
+    /// Whether a table could be written to `path`, so that a long run does not end in vain.
+    fn can_write(&self, path: &str) -> Result<(), String>;
+
+    /// Whether reading `pattern` takes in the file at `path`.
+    fn covers(&self, pattern: &str, path: &str) -> bool;
+}
+
+#[derive(Clone, Debug)]
+pub struct Described {
+    pub schema: SchemaRef,
+    pub rows: u64,
+    pub bytes: u64,
+    /// All that a scan needs to read it. Equal sources give equal rows.
+    pub source: serde_json::Value,
+}

@@ -1,0 +1,125 @@
+//! Source files, places in them, and the errors that point at those places.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource};
+
+/// The text of a pipeline file, or of one `--set`.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+    /// What the paths written in it are relative to.
+    pub folder: PathBuf,
+}
+
+/// A range of bytes in the `source`th source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Span {
+    pub source: usize,
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Span {
+    pub fn to(self, last: Span) -> Span {
+        Span { end: last.end.max(self.end), ..self }
+    }
+}
+
+/// A compile error: where, why, and how to mend it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    pub span: Span,
+    pub message: String,
+    pub help: String,
+}
+
+impl Diagnostic {
+    pub fn new(span: Span, message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { span, message: message.into(), help: help.into() }
+    }
+
+    /// An error for a name that is not among `known`, with the nearest of them as its hint.
+    pub fn unknown<'a>(
+        span: Span,
+        what: &str,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        const LISTED: usize = 12;
+        let known: Vec<&str> = known.into_iter().collect();
+        let lower = name.to_lowercase();
+        let nearest = known
+            .iter()
+            .map(|other| (strsim::damerau_levenshtein(&lower, &other.to_lowercase()), *other))
+            .filter(|(distance, _)| *distance <= (name.chars().count() / 3).max(1))
+            .min_by_key(|(distance, _)| *distance);
+        let help = match nearest {
+            Some((_, other)) => format!("did you mean `{other}`?"),
+            None if known.is_empty() => format!("there is no {what} here to choose from"),
+            None => {
+                let listed: Vec<_> = known.iter().take(LISTED).map(|n| format!("`{n}`")).collect();
+                let more = known.len().saturating_sub(LISTED);
+                let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+                format!("choose from {}{more}", listed.join(", "))
+            }
+        };
+        Self::new(span, format!("unknown {what} `{name}`"), help)
+    }
+
+    /// The error as a terminal shows it, with the line that it points at.
+    pub fn render(&self, sources: &[Source], colour: bool) -> String {
+        /// A longer line is cut to this many bytes on each side of the span's start.
+        const CONTEXT: usize = 160;
+        let source = &sources[self.span.source];
+        let text = &source.text;
+        let start = text.floor_char_boundary(self.span.start);
+        let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
+        let line_end = text[start..].find('\n').map_or(text.len(), |at| start + at);
+        let from = text.ceil_char_boundary(line_start.max(start.saturating_sub(CONTEXT)));
+        let to = text.floor_char_boundary(line_end.min(start + CONTEXT));
+        let end = text.floor_char_boundary(self.span.end.clamp(start, to));
+        let before = "\n".repeat(text[..start].matches('\n').count())
+            + &printable(&text[from..start].replace('\t', " "));
+        let marked = printable(&text[start..end].replace('\t', " "));
+        let shown = format!("{before}{marked}{} ", printable(&text[end..to].replace('\t', " ")));
+
+        let label = LabeledSpan::underline(before.len()..before.len() + marked.len().max(1));
+        let report = MietteDiagnostic::new(printable(&self.message))
+            .with_label(label)
+            .with_help(printable(&self.help));
+        let report = miette::Report::new(report)
+            .with_source_code(NamedSource::new(printable(&source.name), shown));
+        let mut theme =
+            if colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
+        theme.characters.error = "error:".into();
+        let handler =
+            GraphicalReportHandler::new_themed(theme).with_context_lines(0).with_wrap_lines(false);
+        let mut out = String::new();
+        match handler.render_report(&mut out, report.as_ref()) {
+            Ok(()) => out.trim_start().to_string(),
+            Err(_) => format!("error: {self}\n"),
+        }
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} ({})", printable(&self.message), printable(&self.help))
+    }
+}
+
+/// Users' text with its control characters spelled out, so that it cannot steer a terminal.
+pub fn printable(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => out.extend(c.escape_unicode()),
+            _ if c.is_control() => out.extend(c.escape_default()),
+            _ => out.push(c),
+        }
+    }
+    out
+}

@@ -1,0 +1,133 @@
+//! Finds the columns that names and selectors mean.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use itertools::Itertools;
+
+use super::{Column, Frame, Lowered, Lowering};
+use crate::diagnostic::{Diagnostic, Span};
+use crate::plan::NodeId;
+use crate::types;
+use crate::value::{Picks, Selector, Value, ValueKind};
+
+/// The columns that a model reads: all that have no role.
+#[derive(Clone, Debug)]
+pub struct Features {
+    pub list: NodeId,
+    pub columns: Rc<[Column]>,
+    /// The first of them that holds neither numbers, booleans nor vectors.
+    pub first_other: Option<Column>,
+}
+
+impl Frame {
+    /// The column with exactly this name, or else the one that matches ignoring case and outer
+    /// spaces.
+    pub fn find(&self, name: &str, span: Span) -> Result<&Column, Diagnostic> {
+        if let Some(exact) = self.columns.iter().find(|column| &*column.name == name) {
+            return Ok(exact);
+        }
+        let loose = |name: &str| name.trim().to_lowercase();
+        let wanted = loose(name);
+        let found: Vec<_> = self.columns.iter().filter(|c| loose(&c.name) == wanted).collect();
+        match found[..] {
+            [one] => Ok(one),
+            [] => {
+                let names = self.columns.iter().map(|column| &*column.name);
+                Err(Diagnostic::unknown(span, "column", name, names))
+            }
+            _ => {
+                let names = found.iter().map(|column| format!("`{}`", column.name)).join(" or ");
+                let message = format!("`{name}` matches several columns");
+                Err(Diagnostic::new(span, message, format!("write {names}")))
+            }
+        }
+    }
+
+    /// The columns that a name, a selector or a list of them picks, each once.
+    pub fn pick(&self, value: &Value) -> Result<Vec<Column>, Diagnostic> {
+        let exact: HashMap<&str, &Column> = self.columns.iter().map(|c| (&*c.name, c)).collect();
+        let mut picked = Vec::new();
+        for leaf in value.leaves() {
+            match (&leaf.kind, leaf.text()) {
+                (ValueKind::Null, _) => {}
+                (ValueKind::Selector(selector), _) => {
+                    picked.extend(self.select(selector, leaf.span)?);
+                }
+                (_, Some(name)) => picked.push(match exact.get(name) {
+                    Some(column) => column,
+                    None => self.find(name, leaf.span)?,
+                }),
+                _ => {
+                    let message = format!("`{leaf}` is not a column");
+                    return Err(Diagnostic::new(leaf.span, message, "put its name in backticks"));
+                }
+            }
+        }
+        Ok(picked.into_iter().unique_by(|column| &column.name).cloned().collect())
+    }
+
+    fn select(&self, selector: &Selector, span: Span) -> Result<Vec<&Column>, Diagnostic> {
+        let except: HashSet<_> = self.pick(&selector.except)?.into_iter().map(|c| c.name).collect();
+        let free = || self.columns.iter().filter(|c| c.role.is_none() && !except.contains(&c.name));
+        let pattern = selector.pattern.text().unwrap_or_default();
+        let picked: Vec<&Column> = free()
+            .filter(|column| match selector.picks {
+                Picks::All => true,
+                Picks::Numeric => types::is_numeric(&column.data_type) && !column.is_encoded,
+                Picks::Categorical => types::is_text(&column.data_type),
+                Picks::Matches => fits(pattern, &column.name),
+            })
+            .collect();
+        if selector.picks != Picks::Matches || !picked.is_empty() {
+            return Ok(picked);
+        }
+        let loose = pattern.to_lowercase();
+        let picked: Vec<_> =
+            free().filter(|c| fits(&loose, c.name.to_lowercase().trim())).collect();
+        if picked.is_empty() {
+            let help = "`*` stands for any text and `?` for one character; \
+                        a column with a role is never matched";
+            return Err(Diagnostic::new(span, format!("no column matches \"{pattern}\""), help));
+        }
+        Ok(picked)
+    }
+}
+
+fn fits(pattern: &str, name: &str) -> bool {
+    wildmatch::WildMatch::new(pattern).matches(name)
+}
+
+impl Lowering<'_, '_> {
+    /// A `Type::Columns` argument.
+    pub fn columns(&self, arg: &str) -> Lowered<Vec<Column>> {
+        Ok(self.frame.pick(&self.arg(arg)?)?)
+    }
+
+    /// A `Type::Column` argument.
+    pub fn column(&self, arg: &str) -> Lowered<Column> {
+        let value: Value = self.arg(arg)?;
+        Ok(self.frame.find(value.text().unwrap_or_default(), value.span)?.clone())
+    }
+
+    /// A `Type::Column` argument whose default is null.
+    pub fn optional_column(&self, arg: &str) -> Lowered<Option<Column>> {
+        Ok(self.columns(arg)?.pop())
+    }
+
+    /// The columns with no role, apart from `except`. Variants that reach a model with the same
+    /// columns get the same list without working it out again.
+    pub fn features(&mut self, except: &[Column]) -> Features {
+        let names = except.iter().map(|column| column.name.clone()).collect();
+        let key = (Rc::as_ptr(&self.frame.columns), self.frame.rows, names);
+        if let Some((_, features)) = self.compiler.features.get(&key) {
+            return features.clone();
+        }
+        let is_feature = |column: &&Column| column.role.is_none() && !key.2.contains(&column.name);
+        let columns: Rc<[Column]> = self.frame.columns.iter().filter(is_feature).cloned().collect();
+        let first_other = columns.iter().find(|c| !types::is_feature(&c.data_type)).cloned();
+        let features = Features { list: self.list(&columns), columns, first_other };
+        self.compiler.features.insert(key, (self.frame.columns.clone(), features.clone()));
+        features
+    }
+}

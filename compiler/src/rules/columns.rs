@@ -1,0 +1,93 @@
+//! Reads and sums the union of the columns that variants need, once.
+//!
+//! ```text
+//! scan(all columns)             becomes      scan(the columns that something reads)
+//! sum(a, b), sum(a, c)          becomes      sum(a, b, c) -> slice(a, b), slice(a, c)
+//! ```
+//!
+//! A bad column must fail only the variants that read it, so failures travel column by column. A
+//! sum over pairs of columns grows with the square of their number, so lists that have little in
+//! common are left apart.
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Optimized, Rule, adjusted};
+use crate::graph::unite;
+use crate::plan::{Kind, NodeId};
+
+/// How many of the latest unions a list is tried against, which keeps planning linear.
+const TRIED: usize = 8;
+
+pub(super) fn apply(draft: &mut Optimized) {
+    slice_sums(draft);
+    let live: HashSet<NodeId> = draft.live().into_iter().collect();
+    let graph = &mut draft.graph;
+    for &id in &live {
+        let is_unread =
+            |other| matches!(graph[other].node.kind, Kind::Field(_)) && !live.contains(&other);
+        if graph[id].node.kind == Kind::Scan && graph.readers(id).any(is_unread) {
+            unite(&mut graph[id].rules, &[Rule::Columns]);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Union {
+    columns: IndexSet<NodeId>,
+    sums: Vec<NodeId>,
+}
+
+fn slice_sums(draft: &mut Optimized) {
+    let mut alike: IndexMap<_, Vec<Union>> = IndexMap::new();
+    for id in draft.live() {
+        let sum = &draft.graph[id];
+        let (Kind::Sum { .. }, Some(origin)) = (sum.node.kind, &sum.origin) else { continue };
+        if origin.properties.sliced_by.is_none() {
+            continue;
+        }
+        let list = sum.node.inputs[0];
+        let others: Vec<NodeId> = sum.node.references().filter(|other| *other != list).collect();
+        let unions =
+            alike.entry((sum.owner, sum.node.kind, origin.fingerprint, others)).or_default();
+        let columns = &draft.graph[list].node.inputs;
+        let at = (0..unions.len()).rev().take(TRIED).find(|at| pays(&unions[*at].columns, columns));
+        let at = at.unwrap_or_else(|| {
+            unions.push(Union::default());
+            unions.len() - 1
+        });
+        unions[at].columns.extend(columns);
+        unions[at].sums.push(id);
+    }
+
+    let mut slices = HashMap::new();
+    let graph = &mut draft.graph;
+    for union in alike.into_values().flatten().filter(|union| union.sums.len() > 1) {
+        let mut whole = graph[union.sums[0]].clone().by_rule(Rule::Columns);
+        let mut list = graph[whole.node.inputs[0]].clone();
+        list.node.inputs = union.columns.iter().copied().collect();
+        whole.node.inputs[0] = graph.add(list);
+        whole.params.clear();
+        let state = graph.add(whole.clone());
+        for id in union.sums {
+            let own = &graph[graph[id].node.inputs[0]].node.inputs;
+            let places =
+                own.iter().filter_map(|column| union.columns.get_index_of(column)).collect();
+            let operator = whole.properties().sliced_by.unwrap_or_default();
+            let mut slice = adjusted(&whole, (operator, "slice the sums"), vec![state], places);
+            slice.params.clone_from(&graph[id].params);
+            slices.insert(id, graph.add(slice.by_rule(Rule::Columns)));
+        }
+    }
+    // A sum that reads what another sum learned has new inputs by now, and is left as it is.
+    draft.rewrite(|_, old, id| slices.get(&old).copied().filter(|_| old == id).unwrap_or(id));
+}
+
+/// Whether one sum over both sets of columns is cheaper than two.
+fn pays(union: &IndexSet<NodeId>, columns: &[NodeId]) -> bool {
+    // Two more columns stand for the target, and for what a pass costs in any case.
+    let cost = |columns: usize| (columns + 2).pow(2);
+    let new = columns.iter().filter(|column| !union.contains(*column)).count();
+    cost(union.len() + new) <= cost(union.len()) + cost(columns.len())
+}

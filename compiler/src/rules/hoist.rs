@@ -1,0 +1,52 @@
+//! Runs a row-by-row step once, before the split, instead of once per fold.
+//!
+//! ```text
+//! folds -> tokenize -> tfidf      becomes      tokenize -> folds -> tfidf
+//! ```
+//!
+//! It must not cross a step that learns: after `impute`, a row's values depend on its fold. So a
+//! node moves only if every column that it reads was carried through the split unchanged, and no
+//! state that it reads lies under the split.
+
+use super::{Optimized, Rule};
+use crate::graph::Graph;
+use crate::plan::{Kind, NodeId, Over};
+
+pub(super) fn apply(draft: &mut Optimized) {
+    draft.rewrite(|graph, _, id| hoisted(graph, id).unwrap_or(id));
+}
+
+fn hoisted(graph: &mut Graph, id: NodeId) -> Option<NodeId> {
+    let node = &graph[id].node;
+    let split = node.split.filter(|split| node.rows == Some(*split))?;
+    let learns_nothing = matches!(
+        node.kind,
+        Kind::Map | Kind::Sum { over: Over::All, .. } | Kind::Gather(Over::All)
+    );
+    if !learns_nothing
+        || node.by.is_some()
+        || node.all_states().any(|s| graph[s].node.split.is_some())
+    {
+        return None;
+    }
+    let mut moved = graph[id].clone().by_rule(Rule::Hoist);
+    let (before, owner) = (graph.parent(split)?, moved.owner);
+    moved.node.rows = Some(before);
+    for input in &mut moved.node.inputs {
+        *input = match graph[*input].node.kind {
+            Kind::List => {
+                let columns = graph[*input].node.inputs.iter().map(|c| before_split(graph, *c));
+                graph.list(columns.collect::<Option<_>>()?, before, owner)
+            }
+            _ => before_split(graph, *input)?,
+        };
+    }
+    let is_column = moved.node.kind == Kind::Map;
+    let moved = graph.add(moved);
+    Some(if is_column { graph.carry(moved, split, owner) } else { moved })
+}
+
+fn before_split(graph: &Graph, column: NodeId) -> Option<NodeId> {
+    let node = &graph[column].node;
+    matches!(node.kind, Kind::Carry(_)).then(|| node.inputs[0])
+}

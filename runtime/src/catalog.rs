@@ -1,0 +1,72 @@
+//! Tells the compiler about files.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use arrow::row::{RowConverter, SortField};
+use serde::Deserialize;
+use sheaf_compiler::catalog::{Catalog, Described};
+use sheaf_files::{Format, ReadOptions, Source};
+
+#[derive(Default)]
+pub struct Files {
+    /// Whether to read a sample for the compiler's estimates. A run has no need, as it counts.
+    samples: bool,
+    described: RefCell<HashMap<(String, String), Result<Described, String>>>,
+    counted: RefCell<HashMap<(String, usize), Option<usize>>>,
+}
+
+impl Files {
+    pub fn with_samples() -> Self {
+        Self { samples: true, ..Self::default() }
+    }
+}
+
+impl Catalog for Files {
+    fn describe(&self, path: &str, options: &serde_json::Value) -> Result<Described, String> {
+        // Two spellings of one path are one scan.
+        let real = Path::new(path).canonicalize().ok();
+        let key =
+            (real.map_or(path.into(), |real| real.to_string_lossy().into()), options.to_string());
+        let describe = || {
+            let options = ReadOptions::deserialize(options).map_err(|error| error.to_string())?;
+            let found = sheaf_files::describe(path, &options).map_err(|error| error.to_string())?;
+            let source = serde_json::to_value(&found).map_err(|error| error.to_string())?;
+            Ok(Described {
+                schema: found.schema(),
+                rows: found.rows(),
+                bytes: found.bytes(),
+                source,
+            })
+        };
+        self.described.borrow_mut().entry(key).or_insert_with(describe).clone()
+    }
+
+    fn distinct(&self, source: &serde_json::Value, column: usize) -> Option<usize> {
+        let count = || count_in_first_piece(&Source::deserialize(source).ok()?, column);
+        self.samples.then(|| {
+            *self.counted.borrow_mut().entry((source.to_string(), column)).or_insert_with(count)
+        })?
+    }
+
+    fn can_write(&self, path: &str) -> Result<(), String> {
+        Format::for_output(path).map(drop).map_err(|error| error.to_string())
+    }
+
+    fn covers(&self, pattern: &str, path: &str) -> bool {
+        sheaf_files::matches(pattern, path)
+    }
+}
+
+fn count_in_first_piece(source: &Source, column: usize) -> Option<usize> {
+    let data_type = source.schema().field(column).data_type().clone();
+    let converter = RowConverter::new(vec![SortField::new(data_type)]).ok()?;
+    let mut seen = HashSet::new();
+    for block in (source.pieces() > 0).then(|| source.read(0, &[column]))?.ok()? {
+        let rows = converter.convert_columns(&[block.ok()?.columns.pop()?.ok()?]).ok()?;
+        seen.extend(rows.iter().map(|row| row.data().to_vec()));
+    }
+    // One value may only mean that the file is sorted by this column.
+    Some(seen.len()).filter(|count| *count > 1)
+}

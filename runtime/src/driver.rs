@@ -1,0 +1,197 @@
+//! Takes a plan's jobs in order, and keeps track of what each leaves behind.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use sheaf_compiler::bundles::{Choice, Machine};
+use sheaf_compiler::plan::{Job, JobId, JobKind, Kind, Stats, UnitId};
+use sheaf_compiler::{NodeId, Plan};
+use sheaf_steps::operator::{Error, Notes, Result};
+
+use crate::exec::{Executor, JobExec, Operator};
+use crate::stage::{Stage, Table, Task};
+use crate::store::Holds;
+use crate::worker::{Tally, Worker};
+use crate::{Outcome, Printer, output, tasks};
+
+/// Past this many partitions for each slot, tasks share partitions.
+const PARTITIONS_PER_SLOT: usize = 64;
+
+pub struct Driver<'a> {
+    worker: Arc<Worker>,
+    executor: &'a dyn Executor,
+    machine: Machine,
+    stage: Stage,
+    /// The last job that reads each table.
+    last_read: HashMap<NodeId, JobId>,
+    tallies: BTreeMap<UnitId, Tally>,
+    stats: Vec<Stats>,
+    choices: HashMap<UnitId, Choice>,
+    folds: usize,
+    notes: Notes,
+    errors: Vec<Error>,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(worker: Arc<Worker>, executor: &'a dyn Executor, machine: Machine) -> Self {
+        Self {
+            stats: vec![Stats::default(); worker.plan.units.len()],
+            last_read: last_reads(&worker.plan),
+            worker,
+            executor,
+            machine,
+            stage: Stage { job: JobId(0), tables: BTreeMap::new(), parcels: BTreeMap::new() },
+            tallies: BTreeMap::new(),
+            choices: HashMap::new(),
+            folds: 0,
+            notes: Notes::default(),
+            errors: Vec::new(),
+        }
+    }
+
+    pub fn run(mut self, printer: &mut dyn Printer) -> Result<Outcome> {
+        let worker = self.worker.clone();
+        for (at, job) in worker.plan.jobs.iter().enumerate() {
+            self.stage.job = JobId(at);
+            self.job(job, printer)?;
+            self.record();
+            self.free(job)?;
+        }
+        let mut plan = worker.plan.clone();
+        plan.folds = self.folds;
+        plan.slots = self.machine.slots;
+        for (unit, stats) in plan.units.iter_mut().zip(self.stats) {
+            unit.stats = Some(stats);
+            unit.choice = self.choices.get(&unit.id).copied();
+        }
+        Ok(Outcome { plan, notes: self.notes.take(), errors: self.errors })
+    }
+
+    fn job(&mut self, job: &Job, printer: &mut dyn Printer) -> Result<()> {
+        let worker = self.worker.clone();
+        let plan = &worker.plan;
+        match job.kind {
+            JobKind::Pass(table) => {
+                let operator = if job.units.is_empty() { Operator::Map } else { Operator::Sum };
+                self.execute(operator, tasks::pass(&worker, &self.stage, job, table))?;
+                self.reduce(job, Operator::Sum)
+            }
+            JobKind::Derive => self.reduce(job, Operator::Gather),
+            JobKind::Gather(table) => {
+                let gather = tasks::gather(&worker, &self.stage, job, table, self.machine)?;
+                self.choices.extend(gather.choices);
+                self.execute(Operator::Gather, gather.tasks)?;
+                self.stage.parcels.insert(self.stage.job, gather.parcels);
+                Ok(())
+            }
+            JobKind::Query => {
+                let queries = job.units.iter().flat_map(|unit| plan[*unit].nodes());
+                self.execute(Operator::Gather, queries.map(Task::Query).collect())
+            }
+            JobKind::Output(index) => {
+                let run = worker.start(Arc::new(self.stage.clone()));
+                let written = output::write(&run, &plan.outputs[index], printer);
+                self.add(run.tallies());
+                run.notes.take().into_iter().for_each(|note| self.notes.add(note));
+                match written {
+                    Err(error) if worker.config.fail_fast => return Err(error),
+                    Err(error) if !self.errors.contains(&error) => self.errors.push(error),
+                    _ => {}
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn reduce(&mut self, job: &Job, operator: Operator) -> Result<()> {
+        let Some(unit) = job.units.iter().chain(&job.derives).next() else { return Ok(()) };
+        let folds = self.folds_of(*unit);
+        self.execute(operator, (0..folds).map(|fold| Task::Reduce { fold }).collect())?;
+        self.stage.parcels.insert(self.stage.job, 1);
+        self.worker.store.free(self.stage.job, Holds::Partials)
+    }
+
+    fn execute(&mut self, operator: Operator, tasks: Vec<Task>) -> Result<()> {
+        let each = tasks.len().div_ceil(PARTITIONS_PER_SLOT * self.machine.slots).max(1);
+        let partitions: Vec<&[Task]> = tasks.chunks(each).collect();
+        let job = JobExec::new(operator, self.stage.clone(), &partitions, self.worker.clone())?;
+        let (reports, tallies) = self.executor.run(Arc::new(job))?;
+        self.add(tallies);
+        let mut made = Vec::new();
+        for report in reports {
+            report.fatal.map_or(Ok(()), Err)?;
+            report.notes.into_iter().for_each(|note| self.notes.add(note));
+            made.extend(report.table);
+        }
+        made.sort_by_key(|(id, table)| (*id, table.blocks[0].place));
+        for (id, table) in made {
+            self.folds = self.folds.max(table.folds.held_out.len());
+            if self.worker.plan[id].kind == Kind::Scan {
+                let scan: &mut Table = Arc::make_mut(self.stage.tables.entry(id).or_default());
+                scan.append(table.blocks);
+            } else {
+                self.stage.tables.insert(id, Arc::new(table));
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, tallies: BTreeMap<UnitId, Tally>) {
+        tallies
+            .into_iter()
+            .for_each(|(unit, tally)| *self.tallies.entry(unit).or_default() += tally);
+    }
+
+    fn folds_of(&self, unit: UnitId) -> usize {
+        let plan = &self.worker.plan;
+        let split = plan[unit].nodes().next().and_then(|node| plan[node].split);
+        split.and_then(|split| self.stage.tables.get(&split)).map_or(1, |table| table.folds.count())
+    }
+
+    /// Adds what the job's operators measured to its units' statistics.
+    fn record(&mut self) {
+        for (id, tally) in std::mem::take(&mut self.tallies) {
+            let unit = &self.worker.plan[id];
+            let is_once = unit.rules.contains(&sheaf_compiler::Rule::FoldStats) || !unit.per_fold;
+            let runs = match tally.tasks {
+                1.. => tally.tasks,
+                _ if is_once => 1,
+                _ => self.folds_of(id),
+            };
+            let stats = &mut self.stats[id.0];
+            stats.runs += runs as u64;
+            stats.rows += tally.rows as u64;
+            stats.bytes += tally.bytes as u64;
+            stats.seconds += tally.nanoseconds as f64 / 1e9;
+        }
+    }
+
+    fn free(&mut self, job: &Job) -> Result<()> {
+        let store = &self.worker.store;
+        job.frees_blocks.iter().try_for_each(|made| store.free(*made, Holds::Blocks))?;
+        for made in &job.frees_states {
+            self.stage.parcels.remove(made);
+            store.free(*made, Holds::States)?;
+        }
+        let (now, last_read) = (self.stage.job, &self.last_read);
+        self.stage.tables.retain(|table, _| last_read.get(table).is_some_and(|last| *last > now));
+        Ok(())
+    }
+}
+
+/// The last job that needs to know each table's blocks, or its folds.
+fn last_reads(plan: &Plan) -> HashMap<NodeId, JobId> {
+    let mut last = HashMap::new();
+    for (at, job) in plan.jobs.iter().enumerate() {
+        let nodes = job.units.iter().chain(&job.derives).flat_map(|unit| plan[*unit].nodes());
+        let own = match job.kind {
+            JobKind::Pass(table) => Some(table),
+            JobKind::Output(index) => Some(plan.outputs[index].table),
+            _ => None,
+        };
+        let read = nodes.flat_map(|id| plan[id].references()).chain(own);
+        let tables = read.flat_map(|id| [plan.table_of(id), plan[id].split]).flatten();
+        last.extend(tables.map(|table| (table, JobId(at))));
+    }
+    last
+}

@@ -1,0 +1,220 @@
+//! Runs tasks. A worker has the plan and the store, and learns the rest from each task's stage, so
+//! it need not be in the driver's process.
+
+mod call;
+mod evaluate;
+mod gather;
+mod program;
+mod query;
+mod sink;
+mod source;
+mod sum;
+mod tally;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use arrow::array::ArrayRef;
+use datafusion::execution::TaskContext;
+use serde::Deserialize;
+use sheaf_compiler::plan::{JobId, Kind, UnitId};
+use sheaf_compiler::{NodeId, Plan};
+use sheaf_files::Source;
+use sheaf_steps::Registry;
+use sheaf_steps::operator::{Error, Notes, Result, Runner, Settings, State};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+pub use self::call::guarded;
+pub use self::query::View;
+pub use self::sum::is_summed;
+pub use self::tally::Tally;
+use crate::Config;
+use crate::stage::{Report, Stage, Task};
+use crate::store::{Holds, Key, Parcel, Store};
+
+type States = foldhash::HashMap<NodeId, Result<State>>;
+
+pub struct Worker {
+    pub plan: Plan,
+    pub store: Arc<dyn Store>,
+    pub config: Config,
+    /// By node.
+    facts: Vec<Facts>,
+    table_columns: Vec<Vec<NodeId>>,
+    sources: HashMap<NodeId, Source>,
+    slots: Semaphore,
+    /// The states of each job and fold that have been fetched, with what was prepared from them.
+    states: Mutex<HashMap<(JobId, usize), Arc<States>>>,
+    programs: program::Cache,
+    /// Why no further task should start.
+    stopped: OnceLock<Error>,
+}
+
+/// What the plan says about a node, indexed.
+#[derive(Default)]
+struct Facts {
+    /// Its unit, and its family in that unit.
+    unit: Option<(UnitId, usize)>,
+    /// The job that leaves it in the store.
+    stored_by: Option<JobId>,
+    runner: Option<Runner>,
+    settings: OnceLock<Result<Settings>>,
+}
+
+/// Some tasks of one stage, being run.
+pub struct Run {
+    worker: Arc<Worker>,
+    stage: Arc<Stage>,
+    pub notes: Notes,
+    tallies: Mutex<BTreeMap<UnitId, Tally>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Worker {
+    pub fn new(
+        plan: Plan,
+        registry: &Registry,
+        store: Arc<dyn Store>,
+        config: Config,
+    ) -> Result<Self> {
+        let mut facts: Vec<Facts> = plan.nodes.iter().map(|_| Facts::default()).collect();
+        let mut sources = HashMap::new();
+        for (at, (node, facts)) in plan.nodes.iter().zip(&mut facts).enumerate() {
+            match (node.kind, &node.operator) {
+                (Kind::Filter, _) | (_, None) => {}
+                (Kind::Scan, Some(op)) => {
+                    sources
+                        .insert(NodeId(at), Source::deserialize(&op.settings).map_err(Error::new)?);
+                }
+                (_, Some(op)) => {
+                    let unknown = || Error::new(format!("there is no operator `{}`", op.name));
+                    facts.runner = Some(registry.runner(&op.name).ok_or_else(unknown)?);
+                }
+            }
+        }
+        for unit in &plan.units {
+            for (family, nodes) in unit.families.iter().enumerate() {
+                nodes.iter().for_each(|id| facts[id.0].unit = Some((unit.id, family)));
+            }
+        }
+        let table_columns = plan.table_columns();
+        for (at, job) in plan.jobs.iter().enumerate() {
+            let made = job.units.iter().chain(&job.derives).flat_map(|unit| plan[*unit].nodes());
+            let made = made.flat_map(|id| table_columns[id.0].iter().copied().chain([id]));
+            made.chain(job.keeps.iter().copied())
+                .for_each(|id| facts[id.0].stored_by = Some(JobId(at)));
+        }
+        Ok(Self {
+            plan,
+            store,
+            config,
+            facts,
+            table_columns,
+            sources,
+            slots: Semaphore::new(config.threads),
+            states: Mutex::default(),
+            programs: program::Cache::default(),
+            stopped: OnceLock::new(),
+        })
+    }
+
+    /// Waits for room to run some tasks. One that needs more than a slot's memory takes several.
+    pub async fn reserve(&self, tasks: &[Task]) -> Result<SemaphorePermit<'_>> {
+        let slots = |task: &Task| if let Task::Gather { slots, .. } = task { *slots } else { 1 };
+        let slots = tasks.iter().map(slots).max().unwrap_or(1).min(self.config.threads as u32);
+        self.slots.acquire_many(slots).await.map_err(Error::new)
+    }
+
+    pub fn start(self: &Arc<Self>, stage: Arc<Stage>) -> Arc<Run> {
+        lock(&self.states).retain(|(job, _), _| stage.parcels.contains_key(job));
+        Arc::new(Run {
+            worker: self.clone(),
+            stage,
+            notes: Notes::default(),
+            tallies: Mutex::default(),
+        })
+    }
+
+    /// Blocks until the tasks are done.
+    pub fn run(
+        self: &Arc<Self>,
+        stage: &Arc<Stage>,
+        tasks: &[Task],
+        context: &Arc<TaskContext>,
+    ) -> (Vec<Report>, BTreeMap<UnitId, Tally>) {
+        let run = self.start(stage.clone());
+        let one = |task: &Task| {
+            let table = run.check_not_stopped().and_then(|()| match task {
+                // A query may wait for DataFusion, which must not hold up a thread of the pool.
+                Task::Query(id) => run.query(*id, context).map(|table| Some((*id, table))),
+                Task::Pass { span, fold } => rayon::scope(|_| run.pass(*span, *fold)),
+                Task::Reduce { fold } => rayon::scope(|_| run.reduce(*fold)).map(|()| None),
+                Task::Gather { unit, families, fold, parcel, .. } => {
+                    rayon::scope(|_| run.gather(*unit, families, *fold, *parcel)).map(|()| None)
+                }
+            });
+            let table = table.unwrap_or_else(|error| {
+                self.stop(error);
+                None
+            });
+            Report { table, notes: run.notes.take(), fatal: self.stopped.get().cloned() }
+        };
+        (tasks.iter().map(one).collect(), run.tallies())
+    }
+
+    fn stop(&self, error: Error) {
+        self.stopped.get_or_init(|| error);
+    }
+
+    /// A scan has at least one piece, though it may be empty.
+    pub fn pieces(&self, scan: NodeId) -> usize {
+        self.sources[&scan].pieces().max(1)
+    }
+}
+
+impl Run {
+    fn plan(&self) -> &Plan {
+        &self.worker.plan
+    }
+
+    fn check_not_stopped(&self) -> Result<()> {
+        self.worker.stopped.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// A parcel of the store. If it cannot be had, the run stops: that is no variant's fault.
+    fn fetch(&self, job: JobId, holds: Holds, place: (usize, usize)) -> Result<Arc<Parcel>> {
+        self.worker
+            .store
+            .get(Key { job, holds, place })
+            .inspect_err(|e| self.worker.stop(e.clone()))
+    }
+
+    fn leave(&self, holds: Holds, place: (usize, usize), parcel: Parcel) -> Result<()> {
+        let key = Key { job: self.stage.job, holds, place };
+        self.worker.store.put(key, parcel).inspect_err(|error| self.worker.stop(error.clone()))
+    }
+
+    /// A state that an earlier job left.
+    pub fn state(&self, id: NodeId, fold: usize) -> Result<State> {
+        let missing = || Error::new(format!("state {} was never made", id.0));
+        let job = self.worker.facts[id.0].stored_by.ok_or_else(missing)?;
+        let fold = if self.plan()[id].split.is_some() { fold } else { 0 };
+        let known = lock(&self.worker.states).get(&(job, fold)).cloned();
+        let states = match known {
+            Some(states) => states,
+            None => {
+                let mut states = States::default();
+                for task in 0..*self.stage.parcels.get(&job).ok_or_else(missing)? {
+                    let parcel = self.fetch(job, Holds::States, (fold, task))?;
+                    let state = |array: &Result<ArrayRef>| array.clone().map(State::new);
+                    states.extend(parcel.0.iter().map(|(id, array)| (*id, state(array))));
+                }
+                lock(&self.worker.states).entry((job, fold)).or_insert(Arc::new(states)).clone()
+            }
+        };
+        states.get(&id).ok_or_else(missing)?.clone()
+    }
+}

@@ -1,0 +1,158 @@
+//! The task of a query, and the tables that it reads.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::execution::TaskContext;
+use sheaf_compiler::plan::Kind;
+use sheaf_compiler::{NodeId, Over};
+use sheaf_steps::operator::{self, Error, Folds, QueryInput, Result, schema_of};
+
+use super::call::guarded;
+use super::program::Program;
+use super::sink::Blocks;
+use super::source::Source;
+use super::{Run, Tally, lock};
+use crate::stage::{Block, Table};
+
+impl Run {
+    pub(super) fn query(self: &Arc<Self>, id: NodeId, context: &Arc<TaskContext>) -> Result<Table> {
+        let (plan, start) = (self.plan(), Instant::now());
+        let tables = plan.query_tables(id, &self.worker.table_columns[id.0]);
+        let carried = tables.iter().flat_map(|(_, carried)| carried).copied().collect();
+        let view = |(list, carried)| Arc::new(View::new(self.clone(), list, carried));
+        let views: Vec<Arc<View>> = tables.into_iter().map(view).collect();
+        let in_every_fold = |state: &NodeId| {
+            let split = plan[*state].split.and_then(|split| self.stage.tables.get(&split));
+            (0..split.map_or(1, |table| table.folds.count()))
+                .map(|fold| self.state(*state, fold))
+                .collect()
+        };
+        let input = QueryInput {
+            tables: views.iter().map(|view| view.clone() as Arc<dyn operator::Table>).collect(),
+            states: plan[id].states.iter().map(in_every_fold).collect(),
+            task: self.task(0),
+            context: context.clone(),
+        };
+        let made = guarded(|| {
+            let (runner, settings) = self.operator(id)?;
+            let mut out = Blocks::new(self, id, carried);
+            (runner.query)(settings, &input, &mut out)?;
+            let folds = match plan[id].kind {
+                Kind::Query { splits: true } => Folds::from_state(&input.states[0][0].clone()?)?,
+                _ => Folds::default(),
+            };
+            Ok(Table::of_parts(out.finish()?, folds))
+        });
+        let mut table = made.unwrap_or_else(|error| {
+            let failed = Block {
+                place: (id.0, 0),
+                error: Some(self.failure(id, error)),
+                ..Block::default()
+            };
+            Table::of_parts(vec![failed], Folds::default())
+        });
+        for view in &views {
+            table.failed.extend(lock(&view.failed).drain(..).map(|(id, _, error)| (id, error)));
+        }
+        let (rows, bytes) =
+            table.blocks.iter().fold((0, 0), |(r, b), block| (r + block.rows, b + block.bytes));
+        self.tally(self.unit_of(id), Tally::since(start, rows, bytes));
+        Ok(table)
+    }
+}
+
+/// Some columns of a table, worked out as its pieces are read.
+pub struct View {
+    run: Arc<Run>,
+    list: NodeId,
+    /// The carries that take columns of this table into the query's.
+    carried: Vec<NodeId>,
+    schema: SchemaRef,
+    program: Arc<Program>,
+    pieces: Pieces,
+    /// A carried column that fails is passed on as nulls, and then fails only those that read it.
+    /// This has its earliest piece that failed.
+    failed: Mutex<Vec<(NodeId, usize, Error)>>,
+}
+
+enum Pieces {
+    Scan(NodeId),
+    /// Blocks, with the fold that holds each out.
+    Stored(Vec<(Block, usize)>),
+}
+
+impl View {
+    pub fn new(run: Arc<Run>, list: NodeId, carried: Vec<NodeId>) -> Self {
+        let plan = run.plan();
+        let data_type = |id: &NodeId| plan[*id].data_type.clone().unwrap_or(DataType::Null);
+        let schema = schema_of(plan[list].inputs.iter().chain(&carried).map(data_type));
+        let sources = carried.iter().map(|id| plan[*id].inputs[0]);
+        let goals: Vec<NodeId> = sources.chain([list]).chain(plan[list].rows).collect();
+        let id = plan.table_of(list).unwrap_or(list);
+        let pieces = run.stage.tables.get(&id).map_or(Pieces::Scan(id), |table| {
+            let held_out =
+                |fold| table.seen(fold, Over::HeldOut).map(move |block| (block.clone(), fold));
+            Pieces::Stored((0..table.folds.count()).flat_map(held_out).collect())
+        });
+        Self {
+            program: run.program(&goals),
+            run,
+            list,
+            carried,
+            schema,
+            pieces,
+            failed: Mutex::default(),
+        }
+    }
+
+    fn batch(&self, piece: usize, source: Source, fold: usize) -> Result<RecordBatch> {
+        self.run.check_not_stopped()?;
+        let values = self.run.evaluate(&self.program, source, fold);
+        let rows = values.rows(self.list)?;
+        let mut columns: Vec<_> = values.list(self.list)?.iter().map(|c| c.array.clone()).collect();
+        for &id in &self.carried {
+            columns.push(values.array(self.run.plan()[id].inputs[0]).unwrap_or_else(|error| {
+                let mut failed = lock(&self.failed);
+                failed.retain(|(other, at, _)| *other != id || *at <= piece);
+                if failed.iter().all(|(other, ..)| *other != id) {
+                    failed.push((id, piece, error));
+                }
+                values.nulls(id, rows)
+            }));
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
+    }
+}
+
+impl operator::Table for View {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn own(&self) -> usize {
+        self.run.plan()[self.list].inputs.len()
+    }
+
+    fn pieces(&self) -> usize {
+        match &self.pieces {
+            Pieces::Scan(scan) => self.run.worker.pieces(*scan),
+            Pieces::Stored(blocks) => blocks.len(),
+        }
+    }
+
+    fn read(&self, piece: usize) -> Result<Vec<RecordBatch>> {
+        match &self.pieces {
+            Pieces::Scan(scan) => {
+                self.run.scan(*scan, piece).map(|source| self.batch(piece, source, 0)).collect()
+            }
+            Pieces::Stored(blocks) => {
+                let (block, fold) = &blocks[piece];
+                Ok(vec![self.batch(piece, Source::stored(block), *fold)?])
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! What a unit did, as its operator measures it.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use sheaf_compiler::plan::UnitId;
+
+use super::{Run, lock};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// Only a gather counts these.
+    pub tasks: usize,
+    pub rows: usize,
+    pub bytes: usize,
+    pub nanoseconds: usize,
+}
+
+impl Tally {
+    /// The names of its metrics.
+    pub const NAMES: [&str; 4] = ["tasks", "rows", "bytes", "nanoseconds"];
+
+    pub fn amounts(self) -> [usize; 4] {
+        [self.tasks, self.rows, self.bytes, self.nanoseconds]
+    }
+
+    pub fn from_amounts([tasks, rows, bytes, nanoseconds]: [usize; 4]) -> Self {
+        Self { tasks, rows, bytes, nanoseconds }
+    }
+
+    pub fn since(start: Instant, rows: usize, bytes: usize) -> Self {
+        Self { tasks: 0, rows, bytes, nanoseconds: start.elapsed().as_nanos() as usize }
+    }
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        let (own, more) = (self.amounts(), other.amounts());
+        *self = Self::from_amounts(std::array::from_fn(|at| own[at] + more[at]));
+    }
+}
+
+impl Run {
+    pub(super) fn tally(&self, unit: UnitId, tally: Tally) {
+        *lock(&self.tallies).entry(unit).or_default() += tally;
+    }
+
+    pub fn tallies(&self) -> BTreeMap<UnitId, Tally> {
+        std::mem::take(&mut lock(&self.tallies))
+    }
+}

@@ -1,0 +1,173 @@
+//! What every model's lowering has in common: its features, `by:`, and the weights of its rows.
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use arrow::util::display::array_value_to_string;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use sheaf_compiler::lower::{Column, Features, Fitted, Target};
+use sheaf_compiler::plan::By;
+use sheaf_compiler::value::{Value, ValueKind};
+use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Over, Param, Type, types};
+
+use crate::operator::{Batch, Block, Error, Map, Outputs, Result, State};
+use crate::{load, values};
+
+/// Every model's signature has this.
+pub const BY: Param =
+    Param::optional("by", Type::Columns, "[]", "trains one model for each value of these columns");
+
+pub const CLASS_WEIGHT: Param = Param::optional(
+    "class_weight",
+    Type::Either(&[Type::Choice(&["balanced"]), Type::Value("a list such as [yes: 5, no: 1]")]),
+    "null",
+    "weighs each class's rows; \"balanced\" gives every class the same total",
+);
+
+/// Starts a model that reads numbers, booleans and vectors.
+pub fn begin(cx: &mut Lowering) -> Lowered<Features> {
+    begin_reading(cx, types::is_feature)
+}
+
+/// Starts a model that also reads the columns that `reads` accepts. Until [`finish`], each operator
+/// runs once for each `by:` key.
+pub fn begin_reading(cx: &mut Lowering, reads: fn(&DataType) -> bool) -> Lowered<Features> {
+    if let Some(fitted) = &cx.frame.model.fitted {
+        let message = format!("`{}` follows another model, `{}`", cx.step(), fitted.step);
+        let help = "compare them with `sweep(a, b)`, or put `predictions` between them";
+        return Err(cx.error(message, help));
+    }
+    let keys = cx.columns("by")?;
+    let features = cx.features(&keys);
+    if features.columns.is_empty() {
+        let help = "a model reads every column that is not its target, kept, or a fold";
+        return Err(cx.error(format!("`{}` has no features to learn from", cx.step()), help));
+    }
+    let unreadable = |_| features.columns.iter().find(|column| !reads(&column.data_type));
+    if let Some(column) = features.first_other.as_ref().and_then(unreadable) {
+        return Err(cannot_read(cx, column));
+    }
+    if !keys.is_empty() {
+        let count = keys.iter().map(|key| cx.distinct(key).unwrap_or(1) as f64).product();
+        let list = cx.list(&keys);
+        let keys = cx.sum(values::Distinct, Over::All, &[list], &[])?;
+        cx.set_size(keys, f64::min(count, cx.size(cx.frame.rows)));
+        let ids = cx.map(values::Index, &[list], &[keys], ("by", DataType::UInt32));
+        cx.by = Some(By { ids: Some(ids.node), keys });
+    }
+    cx.require_split()?;
+    Ok(features)
+}
+
+fn cannot_read(cx: &Lowering, column: &Column) -> sheaf_compiler::lower::Stop {
+    let (name, holds) = (&column.name, types::describe(&column.data_type));
+    let mend = match &column.data_type {
+        text if types::is_text(text) => "encode it with `one_hot` or `tfidf`",
+        date if date.is_temporal() => "`derive` numbers from it, as with `date_part('month', ..)`",
+        DataType::List(item) if types::is_text(item.data_type()) => "weigh its tokens with `tfidf`",
+        _ => "`derive` numbers from it",
+    };
+    cx.error(
+        format!("`{}` needs numbers, but `{name}` holds {holds}", cx.step()),
+        format!("{mend}; or `drop` it, or `keep` it as an ID"),
+    )
+}
+
+/// A model that gives only `prediction`. Fill in what else it has.
+pub fn fitted(cx: &Lowering, features: &Features, prediction: Column) -> Fitted {
+    let (step, prediction, features) = (cx.step(), prediction.node, features.list);
+    Fitted { step, prediction, probabilities: None, decisions: None, distances: None, features }
+}
+
+pub fn finish(cx: &mut Lowering, fitted: Fitted) -> Lowered {
+    cx.by = None;
+    cx.frame.model.fitted = Some(fitted);
+    Ok(())
+}
+
+/// The training rows' weights, from the target's `weight` and the model's [`CLASS_WEIGHT`].
+pub fn weights(cx: &mut Lowering, target: &Target) -> Lowered<Option<NodeId>> {
+    let value: Value = cx.arg("class_weight")?;
+    let invalid = |cx: &Lowering| {
+        let help = "write \"balanced\", or a weight for each class, such as [yes: 5, no: 1]";
+        cx.error_at("class_weight", format!("`{value}` is not a set of class weights"), help)
+    };
+    let (op, state) = match (&value.kind, target.classes) {
+        (ValueKind::Null, _) => return Ok(target.weight),
+        (_, None) => {
+            return Err(cx.error_at("class_weight", "a regression has no classes", "remove this"));
+        }
+        (ValueKind::List(items), Some(classes)) => {
+            let given = items.iter().map(|item| {
+                Some((item.name.clone()?, item.value.number().filter(|weight| *weight >= 0.0)?))
+            });
+            (ClassWeights::Given(given.collect::<Option<_>>().ok_or_else(|| invalid(cx))?), classes)
+        }
+        _ if value.text() == Some("balanced") => (
+            ClassWeights::Balanced,
+            cx.sum(values::Distinct, Over::Training, &[target.values], &[])?,
+        ),
+        _ => return Err(invalid(cx)),
+    };
+    let inputs: Vec<NodeId> = [target.values].into_iter().chain(target.weight).collect();
+    Ok(Some(cx.map(op, &inputs, &[state], ("weight", DataType::Float64)).node))
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum ClassWeights {
+    Balanced,
+    Given(Vec<(String, f64)>),
+}
+
+impl Operator for ClassWeights {
+    const NAME: &'static str = "class weights";
+
+    fn label(&self) -> String {
+        "weigh the classes".into()
+    }
+}
+
+impl Map for ClassWeights {
+    fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
+        batch.each(|variant| {
+            let by_class = variant.op.by_class(&variant.states[0])?;
+            let of = |class: &u32| by_class.get(*class as usize).copied().unwrap_or(1.0);
+            let mut weights: Vec<f64> = load::indices(block.array(0)).iter().map(of).collect();
+            if let Some(own) = block.inputs.get(1) {
+                weights.iter_mut().zip(load::floats(&own[0].array)).for_each(|(w, own)| *w *= own);
+            }
+            Ok(load::float_column(weights))
+        })
+    }
+}
+
+impl ClassWeights {
+    fn by_class(&self, state: &State) -> Result<Vec<f64>> {
+        let (classes, counts) = (&values::values(state)[0], values::counts(state));
+        let ClassWeights::Given(given) = self else {
+            let classes = load::indices(classes);
+            let mut weights = vec![1.0; classes.last().map_or(0, |last| *last as usize + 1)];
+            let share = counts.iter().sum::<u64>() as f64 / counts.len() as f64;
+            classes.iter().zip(counts).for_each(|(c, n)| weights[*c as usize] = share / *n as f64);
+            return Ok(weights);
+        };
+        let mut weights = vec![1.0; counts.len()];
+        for (name, weight) in given {
+            weights[class_named(classes, name)?] = *weight;
+        }
+        Ok(weights)
+    }
+}
+
+/// The index of the class that a user wrote as `name`.
+pub fn class_named(classes: &ArrayRef, name: &str) -> Result<usize> {
+    let names = (0..classes.len()).map(|at| array_value_to_string(classes, at));
+    let names: Vec<String> = names.try_collect()?;
+    let number = |text: &str| text.parse::<f64>().ok().filter(|_| classes.data_type().is_numeric());
+    let is_it =
+        |class: &String| class == name || number(class).is_some_and(|n| Some(n) == number(name));
+    names.iter().position(is_it).ok_or_else(|| {
+        let known = names.iter().take(10).join(", ");
+        Error::in_data(format!("the target has no class `{name}`; it has {known}"))
+    })
+}

@@ -1,0 +1,99 @@
+//! The variants that an operator is given together, and the task that they run in.
+
+use std::sync::{Mutex, PoisonError};
+
+use arrow::array::ArrayRef;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use sheaf_kernels::random::Random;
+
+use super::{Outputs, Result, State};
+
+/// Variants of one operator over the same rows. It is never empty.
+pub struct Batch<'a, O> {
+    pub variants: Vec<Variant<'a, O>>,
+    pub task: &'a Task<'a>,
+}
+
+pub struct Variant<'a, O> {
+    pub op: &'a O,
+    pub states: &'a [State],
+    /// Where each of its inputs is in the block. Unless the operator `mixes_inputs`, all variants
+    /// have the same inputs, and this counts from 0.
+    pub inputs: &'a [usize],
+    /// Equal for neighbours that differ only in the settings that nest.
+    pub(super) family: usize,
+}
+
+impl<'a, O: Sync> Batch<'a, O> {
+    /// For an operator whose variants share nothing.
+    pub fn each(&self, one: impl FnMut(&Variant<'a, O>) -> Result<ArrayRef>) -> Outputs {
+        Ok(self.variants.iter().map(one).collect())
+    }
+
+    /// The same, where one variant is worth a thread.
+    pub fn each_in_parallel(
+        &self,
+        one: impl Fn(&Variant<'a, O>) -> Result<ArrayRef> + Send + Sync,
+    ) -> Outputs {
+        Ok(self.variants.par_iter().map(one).collect())
+    }
+
+    /// The variants in order, by family: one fit at a family's largest size serves all of it.
+    pub fn families(&self) -> impl Iterator<Item = &[Variant<'a, O>]> {
+        self.variants.chunk_by(|a, b| a.family == b.family)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    /// Names the fold and the `by:` key.
+    pub group: u64,
+    /// The bytes that it may hold at its peak. A result must not depend on this.
+    pub memory: usize,
+    pub notes: &'a Notes,
+}
+
+impl Task<'_> {
+    /// This group's random stream, for a seed from `Lowering::seed`.
+    pub fn random(&self, seed: u64) -> Random {
+        Random::new(seed).keyed(self.group)
+    }
+
+    /// Tells the user something that fails nothing. Equal notes are shown once, with their counts
+    /// added up and put in place of `{}`.
+    pub fn note(&self, text: impl Into<String>, count: usize) {
+        if count > 0 {
+            self.notes.add(Note::Count(text.into(), count));
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Note {
+    Count(String, usize),
+    /// A variant, by its axes, and why it failed.
+    Failed(String, String),
+}
+
+#[derive(Debug, Default)]
+pub struct Notes(Mutex<Vec<Note>>);
+
+impl Notes {
+    pub fn add(&self, note: Note) {
+        let mut notes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Note::Count(text, count) = &note {
+            for other in notes.iter_mut() {
+                match other {
+                    Note::Count(known, sum) if known == text => return *sum += count,
+                    _ => {}
+                }
+            }
+        }
+        notes.push(note);
+    }
+
+    pub fn take(&self) -> Vec<Note> {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}

@@ -1,0 +1,222 @@
+//! Runs any operator once for each `by:` key.
+//!
+//! A state then holds one state for each key, or null where a key's rows could not be fitted. Rows
+//! of such a key predict null.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, StructArray, UInt32Array};
+use arrow::array::{new_empty_array, new_null_array};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::{concat, interleave, take};
+use arrow::datatypes::{DataType, Field};
+use rayon::prelude::*;
+use sheaf_kernels::random::Random;
+
+use super::{BLOCK_ROWS, Block, Error, Member, Outputs, Result, Rows, Runner, State, Task};
+use crate::{load, values};
+
+/// The one field of a state that holds a state for each key.
+const FIELD: &str = "by key";
+/// Keys whose states are packed together before the next are fitted.
+const CHUNK: usize = 1024;
+
+/// The state that lists the keys. The last input of a block says which of them each row has.
+pub struct Keys(pub State);
+
+/// For each member, its result for one key: `None` if an earlier state of that key is null.
+type OfKey = Vec<Option<Result<ArrayRef>>>;
+
+impl Keys {
+    pub fn gather(
+        &self,
+        runner: &Runner,
+        members: &[Member],
+        rows: &dyn Rows,
+        task: &Task,
+    ) -> Outputs {
+        let (sorted, _) = sort_by_key(&rows.concatenated()?)?;
+        let ids = ids(&sorted);
+        self.each_key(members, task, |key, members, task| {
+            let start = ids.partition_point(|id| (*id as usize) < key);
+            let end = ids.partition_point(|id| *id as usize <= key);
+            if start == end {
+                return Err(Error::new("it has no training rows"));
+            }
+            let blocks = (start..end)
+                .step_by(BLOCK_ROWS)
+                .map(|at| cut(&sorted, at, end.min(at + BLOCK_ROWS)));
+            (runner.gather)(members, &blocks.collect::<Result<Vec<_>>>()?, task)
+        })
+    }
+
+    pub fn derive(&self, runner: &Runner, members: &[Member], task: &Task) -> Outputs {
+        self.each_key(members, task, |_, members, task| (runner.derive)(members, task))
+    }
+
+    pub fn map(
+        runner: &Runner,
+        members: &[Member],
+        block: &Block,
+        gives: &DataType,
+        task: &Task,
+    ) -> Outputs {
+        let (sorted, order) = sort_by_key(block)?;
+        let mut pieces = vec![Ok(vec![new_null_array(gives, 1)]); members.len()];
+        let mut picks = vec![vec![(0, 0); block.rows]; members.len()];
+        let mut start = 0;
+        for run in ids(&sorted).chunk_by(|a, b| a == b) {
+            let rows = cut(&sorted, start, start + run.len())?;
+            let results =
+                of_key(members, run[0] as usize, |members| (runner.block)(members, &rows, task));
+            for ((result, pieces), picks) in results.into_iter().zip(&mut pieces).zip(&mut picks) {
+                match (result, &mut *pieces) {
+                    (Some(Ok(array)), Ok(pieces)) => {
+                        let places = &order[start..start + run.len()];
+                        places
+                            .iter()
+                            .zip(0..)
+                            .for_each(|(row, at)| picks[*row as usize] = (pieces.len(), at));
+                        pieces.push(array);
+                    }
+                    (Some(Err(error)), Ok(_)) => *pieces = Err(error),
+                    _ => {}
+                }
+            }
+            start += run.len();
+        }
+        let joined =
+            pieces.into_iter().zip(picks).map(|(pieces, picks): (Result<Vec<ArrayRef>>, _)| {
+                Ok(interleave(&pieces?.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &picks)?)
+            });
+        Ok(joined.collect())
+    }
+
+    fn each_key(
+        &self,
+        members: &[Member],
+        task: &Task,
+        fit: impl Fn(usize, &[Member], &Task) -> Outputs + Sync,
+    ) -> Outputs {
+        let count = self.0.array().len();
+        let streams = values::hashes(&self.0)?;
+        let mut packs: Vec<Pack> = members.iter().map(|_| Pack::default()).collect();
+        for first in (0..count).step_by(CHUNK) {
+            let one = |key: usize| {
+                // A key's random stream is named by its value, which other keys do not change.
+                let group = Random::new(task.group).keyed(streams[key]).bits();
+                of_key(members, key, |members| fit(key, members, &Task { group, ..*task }))
+            };
+            let chunk: Vec<OfKey> =
+                (first..count.min(first + CHUNK)).into_par_iter().map(one).collect();
+            for (at, pack) in packs.iter_mut().enumerate() {
+                pack.add(chunk.iter().map(|results| &results[at]))?;
+            }
+        }
+        if let Some(worst) = packs.iter().max_by_key(|pack| pack.failures)
+            && let Some(error) = &worst.first_error
+        {
+            let error = error.to_string().replace("{}", "{ }");
+            let text = format!(
+                "{{}} groups, counted in each fold, could not be fitted and predict null; the first because {error}"
+            );
+            task.note(text, worst.failures);
+        }
+        Ok(packs.into_iter().map(Pack::finish).collect())
+    }
+}
+
+/// Runs the members that have all their states for a key.
+fn of_key(members: &[Member], key: usize, run: impl FnOnce(&[Member]) -> Outputs) -> OfKey {
+    let state =
+        |state: &State| match state.array().as_struct_opt().and_then(|s| s.column_by_name(FIELD)) {
+            Some(all) => all.is_valid(key).then(|| State::new(all.as_list::<i64>().value(key))),
+            None => Some(state.clone()),
+        };
+    let (mut ready, mut places) = (Vec::new(), Vec::new());
+    for (at, member) in members.iter().enumerate() {
+        if let Some(states) = member.states.iter().map(state).collect() {
+            ready.push(Member { states, ..*member });
+            places.push(at);
+        }
+    }
+    let mut results = vec![None; members.len()];
+    if !ready.is_empty() {
+        let outputs = run(&ready).unwrap_or_else(|error| vec![Err(error); ready.len()]);
+        places.into_iter().zip(outputs).for_each(|(at, output)| results[at] = Some(output));
+    }
+    results
+}
+
+/// One member's states, key after key.
+#[derive(Default)]
+struct Pack {
+    chunks: Vec<ArrayRef>,
+    lengths: Vec<Option<usize>>,
+    failures: usize,
+    first_error: Option<Error>,
+    /// Bad values are not a matter of a group's size, so they fail the variant.
+    bad_data: Option<Error>,
+}
+
+impl Pack {
+    fn add<'a>(
+        &mut self,
+        results: impl Iterator<Item = &'a Option<Result<ArrayRef>>>,
+    ) -> Result<()> {
+        let mut states = Vec::new();
+        for result in results {
+            let state = result.as_ref().and_then(|result| result.as_ref().ok());
+            self.lengths.push(state.map(|state| state.len()));
+            states.extend(state.map(AsRef::as_ref));
+            if let Some(Err(error)) = result {
+                self.failures += 1;
+                let slot =
+                    if error.is_in_data() { &mut self.bad_data } else { &mut self.first_error };
+                slot.get_or_insert_with(|| error.clone());
+            }
+        }
+        if !states.is_empty() {
+            self.chunks.push(concat(&states)?);
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<ArrayRef> {
+        let all = match (self.bad_data, self.first_error, &self.chunks[..]) {
+            (Some(error), ..) => return Err(error),
+            (_, Some(error), []) => {
+                return Err(Error::new(format!("no group could be fitted: {error}")));
+            }
+            (_, _, []) => new_empty_array(&DataType::Null),
+            (_, _, chunks) => concat(&chunks.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
+        };
+        let item = Arc::new(Field::new_list_field(all.data_type().clone(), true));
+        let offsets =
+            OffsetBuffer::from_lengths(self.lengths.iter().map(|length| length.unwrap_or(0)));
+        let nulls = self.lengths.iter().map(Option::is_some).collect();
+        let list: ArrayRef = Arc::new(LargeListArray::try_new(item, offsets, all, Some(nulls))?);
+        let field = Arc::new(Field::new(FIELD, list.data_type().clone(), true));
+        Ok(Arc::new(StructArray::from(vec![(field, list)])))
+    }
+}
+
+fn ids(block: &Block) -> &[u32] {
+    load::indices(block.array(block.inputs.len() - 1))
+}
+
+/// The rows by key and then in order, and where each came from.
+fn sort_by_key(block: &Block) -> Result<(Block, Vec<u32>)> {
+    let ids = ids(block);
+    let mut order: Vec<u32> = (0..block.rows as u32).collect();
+    order.sort_by_key(|row| ids[*row as usize]);
+    let indices = UInt32Array::from(order.clone());
+    Ok((block.with_arrays(block.rows, |array| Ok(take(array, &indices, None)?))?, order))
+}
+
+/// Some rows, without the keys.
+fn cut(block: &Block, start: usize, end: usize) -> Result<Block> {
+    let inputs = block.inputs[..block.inputs.len() - 1].to_vec();
+    Block { rows: block.rows, inputs }
+        .with_arrays(end - start, |array| Ok(array.slice(start, end - start)))
+}

@@ -1,0 +1,64 @@
+//! The kinds of operator. Each takes a batch of variants and gives a result for each; one variant
+//! is a batch of one. None knows about folds, plans, the store or the cluster.
+
+mod batch;
+mod block;
+mod by_key;
+mod erased;
+mod error;
+mod folds;
+mod state;
+mod table;
+
+use arrow::array::ArrayRef;
+use serde::de::DeserializeOwned;
+use sheaf_compiler::Operator;
+
+pub use self::batch::{Batch, Note, Notes, Task, Variant};
+pub use self::block::{BLOCK_ROWS, Block, Column, Input, Rows};
+pub use self::by_key::Keys;
+pub use self::erased::{Member, Runner, Settings};
+pub use self::error::{Error, Result};
+pub use self::folds::Folds;
+pub use self::state::{Record, State};
+pub use self::table::{QueryInput, Sink, Table, batch_of, in_order, schema_of};
+
+/// A column or a state for each variant of a batch, in order. An inner error fails one variant.
+/// After an outer error, or a panic, the runtime halves the batch and tries again.
+pub type Outputs = Result<Vec<Result<ArrayRef>>>;
+
+/// What the runtime needs of an operator's settings.
+pub trait Runnable: Operator + DeserializeOwned + Send + Sync + 'static {}
+
+impl<O: Operator + DeserializeOwned + Send + Sync + 'static> Runnable for O {}
+
+/// A block of rows and states to a column, with a value for each row.
+pub trait Map: Runnable {
+    fn map(batch: &Batch<Self>, block: &Block) -> Outputs;
+}
+
+/// A state that is added up block by block.
+pub trait Sum: Runnable {
+    /// The state of one block, which may have no rows.
+    fn partial(batch: &Batch<Self>, block: &Block) -> Outputs;
+
+    /// The state of all the rows of one or more states, which come in block order.
+    fn merge(&self, partials: &[State]) -> Result<ArrayRef>;
+}
+
+/// A state made from all of a group's rows.
+pub trait Gather: Runnable {
+    fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs;
+}
+
+/// A state made from other states.
+pub trait Derive: Runnable {
+    fn derive(batch: &Batch<Self>) -> Outputs;
+}
+
+/// A table made from tables and states.
+///
+/// It runs on a thread that may block, inside the tokio runtime and outside the rayon pool.
+pub trait Query: Runnable {
+    fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()>;
+}

@@ -1,0 +1,71 @@
+//! What a query reads and writes.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::execution::TaskContext;
+use rayon::prelude::*;
+
+use super::{Result, State, Task};
+
+pub struct QueryInput<'a> {
+    pub tables: Vec<Arc<dyn Table>>,
+    /// Each state in every fold; one value if it lies under no split.
+    pub states: Vec<Vec<Result<State>>>,
+    pub task: Task<'a>,
+    /// DataFusion's memory pool, spill folder and functions.
+    pub context: Arc<TaskContext>,
+}
+
+/// Rows in pieces of a few megabytes, which are in row order and may be read in parallel. Under a
+/// split, they are each fold's held-out rows.
+pub trait Table: Send + Sync {
+    /// The query's own columns, then those that are carried through it. Their names are `c0`, `c1`
+    /// and so on.
+    fn schema(&self) -> SchemaRef;
+
+    /// How many of the columns are the query's own.
+    fn own(&self) -> usize;
+
+    fn pieces(&self) -> usize;
+
+    fn read(&self, piece: usize) -> Result<Vec<RecordBatch>>;
+}
+
+/// Takes a query's rows in their final order, in batches of any length. The columns are the
+/// query's own fields, then each table's carried columns; their names do not matter.
+pub trait Sink: Send {
+    /// Adds rows to one part of a split.
+    fn push_to(&mut self, part: usize, batch: RecordBatch) -> Result<()>;
+
+    fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        self.push_to(0, batch)
+    }
+}
+
+/// A table's batches in order, read a few pieces ahead on all threads.
+pub fn in_order(table: &dyn Table) -> impl Iterator<Item = Result<RecordBatch>> + '_ {
+    let window = 2 * rayon::current_num_threads();
+    (0..table.pieces()).step_by(window).flat_map(move |first| {
+        let pieces = first..table.pieces().min(first + window);
+        let read: Vec<_> = pieces.into_par_iter().map(|piece| table.read(piece)).collect();
+        read.into_iter().flat_map(|piece| match piece {
+            Ok(batches) => batches.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        })
+    })
+}
+
+/// Columns as a batch, named `c0`, `c1` and so on.
+pub fn batch_of(columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let schema = schema_of(columns.iter().map(|array| array.data_type().clone()));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
+}
+
+pub fn schema_of(types: impl Iterator<Item = DataType>) -> SchemaRef {
+    let fields =
+        types.enumerate().map(|(at, data_type)| Field::new(format!("c{at}"), data_type, true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}

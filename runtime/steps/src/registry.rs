@@ -1,0 +1,65 @@
+//! Every step, and the operators that it may ask for.
+
+use std::collections::HashMap;
+
+use sheaf_compiler::{Language, Step};
+
+use crate::operator::Runner;
+use crate::results::{predictions, score};
+use crate::roles::{folds, holdout, keep, parts, target};
+use crate::tables::{collect, read, select, unite, write};
+use crate::{metrics, model, values};
+
+#[derive(Clone)]
+pub struct Registry {
+    pub language: Language,
+    runners: HashMap<&'static str, Runner>,
+}
+
+impl Registry {
+    pub fn standard() -> Self {
+        let language = Language {
+            steps: Vec::new(),
+            print: write::PRINT,
+            split_nothing: parts::split_nothing,
+        };
+        let mut r = Self { language, runners: HashMap::new() };
+
+        r.add(read::STEP, &[]);
+        r.add(write::STEP, &[]);
+        r.add(select::SELECT, &[]);
+        r.add(select::DROP, &[]);
+        r.add(collect::STEP, &[Runner::query::<unite::Unite>()]);
+
+        r.add(target::STEP, &[Runner::map::<target::Class>(), Runner::map::<target::Number>()]);
+        r.add(keep::STEP, &[]);
+        r.add(folds::STEP, &[Runner::gather::<folds::Deal>(), Runner::gather::<folds::Given>()]);
+        r.add(holdout::STEP, &[Runner::gather::<holdout::Flagged>()]);
+
+        r.add(score::STEP, &[Runner::query::<score::Ranking>()]);
+        r.add(
+            predictions::STEP,
+            &[Runner::query::<predictions::Reorder>(), Runner::map::<predictions::Label>()],
+        );
+
+        r.add_operators(&[Runner::query::<parts::Arrange>(), Runner::derive::<parts::Whole>()]);
+        r.add_operators(&[Runner::sum::<values::Distinct>(), Runner::map::<values::Index>()]);
+        r.add_operators(&[Runner::map::<model::ClassWeights>()]);
+        r.add_operators(&metrics::operators());
+        r
+    }
+
+    pub fn add(&mut self, step: Step, operators: &[Runner]) {
+        self.language.steps.push(step);
+        self.add_operators(operators);
+    }
+
+    /// Operators that several steps use.
+    pub fn add_operators(&mut self, operators: &[Runner]) {
+        self.runners.extend(operators.iter().map(|runner| (runner.name, *runner)));
+    }
+
+    pub fn runner(&self, name: &str) -> Option<Runner> {
+        self.runners.get(name).copied()
+    }
+}

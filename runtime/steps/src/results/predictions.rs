@@ -1,0 +1,114 @@
+//! `predictions`: each row, with its prediction from the fold that held it out.
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::{cast, interleave_record_batch};
+use arrow::datatypes::{DataType, UInt64Type};
+use serde::{Deserialize, Serialize};
+use sheaf_compiler::lower::{Column, QueryTable, Role};
+use sheaf_compiler::{Lowered, Lowering, Operator, Step, unique_name};
+
+use crate::operator::{
+    BLOCK_ROWS, Batch, Block, Map, Outputs, Query, QueryInput, Result, Sink, in_order,
+};
+use crate::values;
+
+pub const STEP: Step = Step::new(
+    "predictions",
+    "Gives the input rows in their order, with `fold` and the `prediction` of the fold that held each out.",
+    &[],
+    lower,
+);
+
+fn lower(cx: &mut Lowering) -> Lowered {
+    let fitted = super::fitted(cx)?;
+    let model = cx.frame.model.clone();
+    let (Some(split), Some(input)) = (model.split, model.input) else {
+        return super::require_held_out(cx);
+    };
+    let prediction = match model.target.filter(|_| fitted.distances.is_none()) {
+        None => cx.map(Label::Cluster, &[fitted.prediction], &[], ("prediction", DataType::Int64)),
+        Some(target) => {
+            super::require_held_out(cx)?;
+            match target.classes {
+                Some(classes) => {
+                    let gives = ("prediction", target.column.data_type);
+                    cx.map(Label::Class, &[fitted.prediction], &[classes], gives)
+                }
+                None => Column::new("prediction", fitted.prediction, DataType::Float64),
+            }
+        }
+    };
+    let is_own_fold = |c: &Column| c.role == Some(Role::Fold) && c.name == split.fold.name;
+    let adds_fold = split.holds_out && !cx.frame.columns.iter().any(is_own_fold);
+    let mut columns = input.to_vec();
+    for added in adds_fold.then_some(split.fold).into_iter().chain([prediction]) {
+        let name = unique_name(&added.name, |name| columns.iter().any(|c| &*c.name == name));
+        columns.push(Column { name: name.into(), ..added });
+    }
+
+    let frame = cx.frame.clone();
+    let own = [Column::new("position", split.position, DataType::UInt64)];
+    let query = cx.query(Reorder, &[QueryTable { frame: &frame, own: &own }], &[]);
+    let columns =
+        columns.iter().map(|c| Column { role: None, ..cx.carried(query, 0, c) }).collect();
+    cx.enter(query, columns);
+    cx.frame.model.learned_early = None;
+    Ok(())
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Label {
+    Class,
+    Cluster,
+}
+
+impl Operator for Label {
+    const NAME: &'static str = "label";
+
+    fn label(&self) -> String {
+        "name the predictions".into()
+    }
+}
+
+impl Map for Label {
+    fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
+        batch.each(|variant| match variant.op {
+            Label::Class => values::decode(block.array(0), &variant.states[0]),
+            Label::Cluster => Ok(cast(block.array(0), &DataType::Int64)?),
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reorder;
+
+impl Operator for Reorder {
+    const NAME: &'static str = "reorder";
+
+    fn label(&self) -> String {
+        "rows back in order".into()
+    }
+}
+
+impl Query for Reorder {
+    fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
+        let mut batches: Vec<RecordBatch> =
+            in_order(input.tables[0].as_ref()).collect::<Result<_>>()?;
+        let mut places = Vec::new();
+        for (at, batch) in batches.iter_mut().enumerate() {
+            let positions = batch.remove_column(0);
+            let positions = positions.as_primitive::<UInt64Type>().values().iter();
+            places.extend(positions.zip(0..).map(|(position, row)| (*position, (at, row))));
+        }
+        // A stable sort finds each fold's run, which is in order already.
+        places.sort_by_key(|(position, _)| *position);
+        let batches: Vec<&RecordBatch> = batches.iter().collect();
+        places.chunks(BLOCK_ROWS).try_for_each(|chunk| {
+            if batches[0].num_columns() == 0 {
+                return out.push(crate::operator::batch_of(Vec::new(), chunk.len())?);
+            }
+            let picks: Vec<_> = chunk.iter().map(|(_, place)| *place).collect();
+            out.push(interleave_record_batch(&batches, &picks)?)
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! `holdout`: one split, by a share of the rows or by a second table.
+
+use std::ops::Bound;
+
+use arrow::array::AsArray;
+use arrow::datatypes::DataType;
+use serde::{Deserialize, Serialize};
+use sheaf_compiler::lower::{Column, Role};
+use sheaf_compiler::value::Value;
+use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Over, Param, Step, Type};
+
+use super::folds::{self, Shares};
+use super::{parts, target};
+use crate::fail;
+use crate::operator::{Batch, Folds, Gather, Outputs, Rows};
+use crate::tables::axes::Axes;
+use crate::tables::unite::unite;
+
+pub const STEP: Step = Step::new(
+    "holdout",
+    "Makes one split: trains on some rows, and scores on the others.",
+    &[Param::required(
+        "fraction",
+        Type::Either(&[Type::Number(Bound::Excluded(0.0), Bound::Excluded(1.0)), Type::Table]),
+        "the share of the rows to hold out, or a table to score on",
+    )],
+    lower,
+);
+
+fn lower(cx: &mut Lowering) -> Lowered {
+    parts::require_unsplit(cx)?;
+    let folds = match cx.arg::<Value>("fraction")?.number() {
+        Some(share) => folds::deal(cx, Shares::HoldOut(share))?,
+        None => append_table(cx)?,
+    };
+    parts::split(cx, folds, 1, DataType::Int64, true);
+    Ok(())
+}
+
+/// Puts the held-out table's rows after the frame's.
+fn append_table(cx: &mut Lowering) -> Lowered<NodeId> {
+    let (own, mut other) = (cx.frame.clone(), cx.table("fraction")?);
+    let is_as_read = |column: &Column| {
+        own.model.input.as_ref().is_none_or(|input| {
+            input.iter().any(|c| c.node == column.node && c.name == column.name)
+        })
+    };
+    if !own.model.thinning.is_empty() || !own.columns.iter().all(is_as_read) {
+        let help =
+            "put `holdout` straight after `target`, so that later steps apply to both tables";
+        return Err(cx.error("the steps since `target` would not reach the held-out table", help));
+    }
+    if other.model.split.as_ref().is_some_and(|split| split.holds_out)
+        || other.model.fitted.is_some()
+    {
+        return Err(cx.error_at("fraction", "this is a model, not a table", "give only its rows"));
+    }
+    let mut matched = Vec::new();
+    for column in own.columns.iter() {
+        match other.find(&column.name, cx.span()) {
+            Ok(found) => matched.push(Column { name: column.name.clone(), ..found.clone() }),
+            Err(_) if column.role == Some(Role::Kept) => {}
+            Err(_) => {
+                let message = format!("the held-out table has no column `{}`", column.name);
+                return Err(cx.error_at(
+                    "fraction",
+                    message,
+                    "it needs the target and every feature",
+                ));
+            }
+        }
+    }
+    other.columns = matched.into();
+    unite(cx, &[&own, &other], Axes::second_table(), false)?;
+    let is_held_out = cx.frame.columns_mut().remove(0);
+    if let Some(target) = &own.model.target {
+        target::encode(cx, target.task, target.guessed_at)?;
+    }
+    cx.gather(Flagged, Over::All, &[is_held_out.node], &[])
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Flagged;
+
+impl Operator for Flagged {
+    const NAME: &'static str = "flagged fold";
+
+    fn label(&self) -> String {
+        "hold out the second table".into()
+    }
+}
+
+impl Gather for Flagged {
+    fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
+        let all = rows.concatenated()?;
+        let is_held_out = all.array(0).as_boolean();
+        match is_held_out.true_count() {
+            held if held == all.rows => fail!("{}", parts::NO_ROWS),
+            0 => fail!("the held-out table has no rows"),
+            _ => batch.each(|_| {
+                let parts = is_held_out.values().iter().map(|held| u32::from(!held)).collect();
+                Ok(Folds { held_out: vec![0] }.into_state(parts, parts::numbered(2)))
+            }),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! `target`: starts the model, and says what it predicts.
+
+use arrow::array::Array;
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use arrow::util::display::array_value_to_string;
+use serde::{Deserialize, Serialize};
+use sheaf_compiler::diagnostic::Span;
+use sheaf_compiler::lower::{Column, Role, Target, Task};
+use sheaf_compiler::{Lowered, Lowering, Operator, Over, Param, Step, Type, types};
+
+use crate::operator::{self, Batch, Block, Map, Outputs, Result};
+use crate::{fail, load, values};
+
+pub const STEP: Step = Step::new(
+    "target",
+    "Starts the model, and names the column that it predicts.",
+    &[
+        Param::required("col", Type::Column, "the column to predict"),
+        Param::optional(
+            "task",
+            Type::Choice(&["classification", "regression"]),
+            "null",
+            "floats mean regression, text and booleans classification; for whole numbers the model or the metrics decide",
+        ),
+        Param::optional("weight", Type::Column, "null", "a column that weighs each training row"),
+    ],
+    lower,
+);
+
+fn lower(cx: &mut Lowering) -> Lowered {
+    if let Some(target) = &cx.frame.model.target {
+        let message = format!("the target is already `{}`", target.column.name);
+        return Err(
+            cx.error(message, "a model has one target; compare two with `target(sweep(a, b))`")
+        );
+    }
+    if let Some(fitted) = &cx.frame.model.fitted {
+        return Err(
+            cx.error(format!("`target` follows `{}`", fitted.step), "put it before the model")
+        );
+    }
+    if cx.frame.model.split.as_ref().is_some_and(|split| split.holds_out) {
+        let help = "put `target` first, so that each fold gets its share of every class";
+        return Err(cx.error("`target` follows the split", help));
+    }
+    let column = cx.column("col")?;
+    let holds = &column.data_type;
+    let is_number = holds.is_numeric() || *holds == DataType::Boolean;
+    let (task, guessed_at) = match cx.arg::<Option<String>>("task")?.as_deref() {
+        Some("regression") => (Task::Regression, None),
+        Some(_) => (Task::Classification, None),
+        None if holds.is_integer() => match cx.asked_task() {
+            Some(task) => (task, None),
+            None => (Task::Classification, Some(cx.span())),
+        },
+        None if holds.is_numeric() => (Task::Regression, None),
+        None => (Task::Classification, None),
+    };
+    if holds.is_nested() || (task == Task::Regression && !is_number) {
+        let message = format!(
+            "`{}` holds {}, which cannot be predicted so",
+            column.name,
+            types::describe(holds)
+        );
+        return Err(cx.error_at(
+            "col",
+            message,
+            "a regression needs numbers, and classes need plain values",
+        ));
+    }
+    let input = cx.frame.columns.clone();
+    cx.frame.model.input.get_or_insert(input);
+    super::assign(cx, "col", &[column], Role::Target)?;
+    if let Some(weight) = cx.optional_column("weight")? {
+        if !weight.data_type.is_numeric() {
+            let message = format!("`{}` holds {}", weight.name, types::describe(&weight.data_type));
+            return Err(cx.error_at("weight", message, "weights are numbers"));
+        }
+        super::assign(cx, "weight", &[weight], Role::Weight)?;
+    }
+    encode(cx, task, guessed_at)
+}
+
+/// Makes the frame's target from the columns that have the roles.
+pub fn encode(cx: &mut Lowering, task: Task, guessed_at: Option<Span>) -> Lowered {
+    let with_role = |role| cx.frame.columns.iter().find(|c| c.role == Some(role)).cloned();
+    let (weight, column) = (with_role(Role::Weight), with_role(Role::Target));
+    let column = column.ok_or_else(|| cx.error("the target was dropped", "keep it until here"))?;
+    let number = |cx: &mut Lowering, column: &Column, op| {
+        cx.map(op, &[column.node], &[], (&column.name, DataType::Float64)).node
+    };
+    let (values, classes) = match task {
+        Task::Regression => (number(cx, &column, Number::Target), None),
+        Task::Classification => {
+            let classes = cx.sum(values::Distinct, Over::All, &[column.node], &[])?;
+            cx.set_size(classes, cx.distinct(&column).unwrap_or(2) as f64);
+            let gives = (&*column.name, DataType::UInt32);
+            (cx.map(Class, &[column.node], &[classes], gives).node, Some(classes))
+        }
+    };
+    let weight = weight.map(|weight| number(cx, &weight, Number::Weight));
+    cx.frame.model.target = Some(Target { column, task, guessed_at, values, classes, weight });
+    Ok(())
+}
+
+fn refuse_nulls(column: &operator::Column) -> Result<()> {
+    let has_nan = column.array.data_type().is_floating()
+        && load::floats(&cast(&column.array, &DataType::Float64)?).iter().any(|x| x.is_nan());
+    if column.array.logical_null_count() > 0 || has_nan {
+        fail!("`{}` is null or NaN in some rows; `filter` them out before `target`", column.name);
+    }
+    Ok(())
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Class;
+
+impl Operator for Class {
+    const NAME: &'static str = "target class";
+
+    fn label(&self) -> String {
+        "number the classes".into()
+    }
+}
+
+impl Map for Class {
+    fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
+        batch.each(|variant| {
+            let (column, classes) = (block.column(0), &variant.states[0]);
+            refuse_nulls(column)?;
+            if classes.array().len() == 1 && block.rows > 0 {
+                let only = array_value_to_string(&values::values(classes)[0], 0)?;
+                fail!(
+                    "`{}` has a single class, {only}; a classifier needs at least two",
+                    column.name
+                );
+            }
+            values::index(block.list(0), classes)
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Number {
+    Target,
+    Weight,
+}
+
+impl Operator for Number {
+    const NAME: &'static str = "target number";
+
+    fn label(&self) -> String {
+        match self {
+            Number::Target => "check the values".into(),
+            Number::Weight => "check the weights".into(),
+        }
+    }
+}
+
+impl Map for Number {
+    fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
+        batch.each(|variant| {
+            let column = block.column(0);
+            refuse_nulls(column)?;
+            let floats = cast(&column.array, &DataType::Float64)?;
+            let least = if let Number::Weight = variant.op { 0.0 } else { f64::MIN };
+            match load::floats(&floats).iter().find(|x| !(least..=f64::MAX).contains(*x)) {
+                Some(x) if x.is_finite() => {
+                    fail!("`{}` holds {x}, but no weight is negative", column.name)
+                }
+                Some(_) => fail!(
+                    "`{}` has infinite values; `filter` them out before `target`",
+                    column.name
+                ),
+                None => Ok(floats),
+            }
+        })
+    }
+}
