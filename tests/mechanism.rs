@@ -18,8 +18,15 @@ pub fn config() -> Config {
 }
 
 pub fn compile(text: &str, share: Share) -> Plan {
-    let source = Source { name: "test".into(), text: text.into(), folder: root().join("examples/data") };
-    let options = Options { share, disabled: Vec::new(), seed: 0, machine: config().machine(), written: HashSet::new() };
+    let source =
+        Source { name: "test".into(), text: text.into(), folder: root().join("examples/data") };
+    let options = Options {
+        share,
+        disabled: Vec::new(),
+        seed: 0,
+        machine: config().machine(),
+        written: HashSet::new(),
+    };
     let input = Input::new(vec![source], &[]);
     sheaf_compiler::compile(&input, &toy::registry().language, &Files::default(), &options).unwrap()
 }
@@ -28,7 +35,8 @@ struct Kept(Vec<RecordBatch>);
 
 impl Printer for Kept {
     fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<u64> {
-        self.0.push(arrow::compute::concat_batches(&schema, &batches.collect::<Result<Vec<_>>>()?)?);
+        self.0
+            .push(arrow::compute::concat_batches(&schema, &batches.collect::<Result<Vec<_>>>()?)?);
         Ok(0)
     }
 }
@@ -50,7 +58,9 @@ fn fits(tag: &str) -> Vec<usize> {
 
 #[test]
 fn a_new_learner_gets_sweeps_folds_and_sharing() {
-    let text = |tag: &str| format!("{IRIS} | nearest_mean(sweep(30, 0, 5, 99), tag: '{tag}') | score(accuracy)");
+    let text = |tag: &str| {
+        format!("{IRIS} | nearest_mean(sweep(30, 0, 5, 99), tag: '{tag}') | score(accuracy)")
+    };
     let (shared, outcome) = run(compile(&text("shared"), Share::Shuffle));
     let (alone, _) = run(compile(&text("alone"), Share::None));
     assert_eq!(shared, alone);
@@ -61,12 +71,18 @@ fn a_new_learner_gets_sweeps_folds_and_sharing() {
     let accuracy = shared.column_by_name("accuracy").unwrap().as_primitive::<Float64Type>();
     assert!((accuracy.value(0) - 0.9333333333333332).abs() < 1e-12, "{accuracy:?}");
     let reader = outcome.plan.units.iter().find(|unit| !unit.params.is_empty()).unwrap();
-    assert_eq!((reader.kind, &reader.params[..]), (UnitKind::Reduce, &["nearest_mean.shrink".to_string()][..]));
+    assert_eq!(
+        (reader.kind, &reader.params[..]),
+        (UnitKind::Reduce, &["nearest_mean.shrink".to_string()][..])
+    );
 }
 
 #[test]
 fn a_plan_read_back_from_json_gives_the_same_result() {
-    let plan = compile(&format!("{IRIS} | nearest_mean(logspace(0.1, 100, 7)) | score(accuracy)"), Share::Auto);
+    let plan = compile(
+        &format!("{IRIS} | nearest_mean(logspace(0.1, 100, 7)) | score(accuracy)"),
+        Share::Auto,
+    );
     let read_back: Plan = serde_json::from_str(&serde_json::to_string(&plan).unwrap()).unwrap();
     assert_eq!(run(read_back).0, run(plan).0);
 }

@@ -7,7 +7,9 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::Task;
-use sheaf_compiler::{Cost, Lowered, Lowering, Operator, Over, Param, Properties, Shape, Step, Type};
+use sheaf_compiler::{
+    Cost, Lowered, Lowering, Operator, Over, Param, Properties, Shape, Step, Type,
+};
 use sheaf_steps::operator::{Batch, Block, Gather, Map, Outputs, Record, Result, Rows, Runner};
 use sheaf_steps::{Registry, load, model};
 
@@ -73,7 +75,10 @@ impl Gather for Means {
             sums[*class as usize * width..].iter_mut().zip(row).for_each(|(sum, x)| *sum += x);
         }
         batch.each(|variant| {
-            let means = sums.iter().enumerate().map(|(at, sum)| sum / (counts[at / width] + variant.op.shrink));
+            let means = sums
+                .iter()
+                .enumerate()
+                .map(|(at, sum)| sum / (counts[at / width] + variant.op.shrink));
             Ok(Record::new().numbers("means", means.collect()).finish())
         })
     }
@@ -97,8 +102,10 @@ impl Map for Nearest {
         batch.each(|variant| {
             let means = variant.states[0].numbers::<f64>("means")?;
             let nearest = |row: &Vec<f64>| {
-                let distance = |mean: &[f64]| mean.iter().zip(row).map(|(m, x)| (m - x).powi(2)).sum::<f64>();
-                let distances = means.chunks(row.len()).map(distance).zip(0..).filter(|(d, _)| !d.is_nan());
+                let distance =
+                    |mean: &[f64]| mean.iter().zip(row).map(|(m, x)| (m - x).powi(2)).sum::<f64>();
+                let distances =
+                    means.chunks(row.len()).map(distance).zip(0..).filter(|(d, _)| !d.is_nan());
                 distances.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap().1
             };
             Ok(load::index_column(rows.iter().map(nearest).collect()))
