@@ -4,4 +4,5 @@ mod golden;
 mod harness;
 mod mechanism;
 mod peers;
+mod render;
 mod toy;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use sheaf_compiler::render::{self, Format, View};
-use sheaf_compiler::{Input, Options, Plan, Share};
+use sheaf_compiler::{Input, Options, Plan};
 use sheaf_runtime::{Config, Files, Note};
 use sheaf_steps::Registry;
 
@@ -73,9 +73,7 @@ pub fn plan(arguments: &arguments::Plan) -> Result<(), Failure> {
         session.options.machine.slots = slots.get();
     }
     let plan = session.preview(&files, arguments.compile.quiet)?;
-    session.options.share = Share::None;
-    let unshared = arguments.compare.then(|| session.compile(&files)).transpose()?;
-    let view = View { expand: arguments.expand, unshared: unshared.as_ref() };
+    let view = View { expand: arguments.expand, compare: arguments.compare };
     match &arguments.output {
         Some((path, format)) => save(path, &render::render(&plan, *format, view)),
         None => Ok(put(&render::render(&plan, Format::Text, view))?),

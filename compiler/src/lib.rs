@@ -25,6 +25,8 @@ pub mod value;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use itertools::Itertools;
+
 pub use self::catalog::Catalog;
 pub use self::check::MAX_FILE_BYTES;
 pub use self::diagnostic::{Diagnostic, Source};
@@ -116,7 +118,8 @@ pub fn compile(
     }
     let mut draft = rules::Optimized { graph, outputs, collectors };
     rules::apply(&mut draft, &options.disabled);
-    Ok(Plan { has_sequel: !waiting.is_empty(), ..plan::build(draft, options) })
+    let axes = program.axes.iter().map(|axis| axis.name.clone()).unique().collect();
+    Ok(Plan { axes, has_sequel: !waiting.is_empty(), ..plan::build(draft, options) })
 }
 
 /// `name`, or else the first of `name_2`, `name_3` and so on that is not taken.

@@ -25,6 +25,8 @@ pub struct Plan {
     pub variants: usize,
     /// The folds of the largest split; 0 if there is none, or they are not yet counted.
     pub folds: usize,
+    /// The swept parameters.
+    pub axes: Vec<String>,
     pub share: Share,
     pub slots: usize,
     /// Every unit comes after its inputs.
@@ -70,7 +72,8 @@ pub struct Unit {
     pub params: Vec<String>,
     /// How many variants it serves.
     pub variants: usize,
-    /// How many different results it gives: 20 for a kernel fused across 20 penalties.
+    /// How many different results it gives: 20 for a kernel fused across 20 penalties. One
+    /// variant's results for several columns count as one.
     pub width: usize,
     /// It runs once for each fold.
     pub per_fold: bool,
@@ -333,7 +336,12 @@ impl Plan {
 
     /// How many units there would be if every variant and fold ran alone.
     pub fn unshared_units(&self) -> usize {
-        self.units.iter().map(|unit| unit.variants).sum::<usize>() * self.folds.max(1)
+        self.units.iter().map(|unit| self.copies(unit)).sum()
+    }
+
+    /// How many of those units one unit stands for.
+    pub fn copies(&self, unit: &Unit) -> usize {
+        unit.variants * self.folds.max(1)
     }
 
     /// The table whose blocks a node's rows come from.

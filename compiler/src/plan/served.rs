@@ -1,6 +1,8 @@
-//! Counts the plan's variants, and those that each unit serves.
+//! Counts the plan's variants, those that each unit serves, and the results that it gives them.
 
 use std::collections::BTreeMap;
+
+use itertools::Itertools;
 
 use super::units::Sources;
 use super::{NodeId, Plan};
@@ -9,11 +11,13 @@ use super::{NodeId, Plan};
 pub(super) fn count(plan: &mut Plan, sources: &Sources, collectors: BTreeMap<NodeId, usize>) {
     let mut serves: Vec<Vec<usize>> = vec![Vec::new(); plan.units.len()];
     let mut joins = vec![0; plan.units.len()];
+    let mut first_served = vec![usize::MAX; plan.nodes.len()];
     let mut variants = 0;
     for (&query, &count) in &collectors {
         for inputs in [&plan[query].inputs, &plan[query].states] {
             for (at, input) in inputs.iter().enumerate() {
                 let variant = variants + at * count / inputs.len();
+                first_served[input.0] = first_served[input.0].min(variant);
                 sources[input.0].iter().for_each(|unit| serves[unit.0].push(variant));
             }
         }
@@ -33,7 +37,14 @@ pub(super) fn count(plan: &mut Plan, sources: &Sources, collectors: BTreeMap<Nod
             variants += 1;
         }
     }
+    // Nodes that serve the same first variant are parts of one result, such as its columns.
+    for (id, node) in plan.nodes.iter().enumerate().rev() {
+        for input in node.references() {
+            first_served[input.0] = first_served[input.0].min(first_served[id]);
+        }
+    }
     for unit in plan.units.iter_mut().rev() {
+        unit.width = unit.nodes().map(|node| first_served[node.0]).unique().count().max(1);
         let mut own = std::mem::take(&mut serves[unit.id.0]);
         own.sort_unstable();
         own.dedup();

@@ -37,6 +37,7 @@ pub(crate) fn build(draft: Optimized, options: &Options) -> Plan {
             .filter_map(|id| Some(graph.folds(graph[*id].node.split?)))
             .max()
             .unwrap_or(0),
+        axes: Vec::new(),
         share: options.share,
         slots: options.machine.slots,
         units: Vec::new(),
@@ -171,7 +172,6 @@ fn describe(unit: &mut Unit, members: Vec<NodeId>, drafts: &[&Draft]) {
     }
     unit.families = families.into_values().collect();
     unit.params = params.iter().map(|name| name.to_string()).collect();
-    unit.width = members.len();
 
     let origins = || members.iter().filter_map(|id| drafts[id.0].origin.as_deref());
     let labels: Vec<&str> = origins().map(|origin| &*origin.label).unique().take(3).collect();

@@ -1,37 +1,93 @@
-//! A plan as text, JSON, DOT or SVG.
+//! A plan as people and tools read it: text, JSON, DOT and SVG.
+//!
+//! `outline` folds sibling units into stacks. `text` lists those; `picture` turns them into the
+//! cards that `dot` hands to Graphviz, and that `layout` places for `svg`.
 
+mod deps;
+mod dot;
+mod layout;
+mod measure;
+mod outline;
+mod picture;
+mod svg;
 mod text;
+mod words;
 
 use std::path::Path;
 
-pub use self::text::{deps, headline};
+use serde::Serialize;
+
+pub use self::deps::deps;
+use self::outline::Outline;
+use self::picture::Picture;
+use self::words::{counted, number};
 use crate::plan::Plan;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Text,
     Json,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct View<'a> {
-    pub expand: bool,
-    pub unshared: Option<&'a Plan>,
+    Dot,
+    Svg,
 }
 
 impl Format {
-    pub fn from_path(path: &Path) -> Option<Format> {
-        match path.extension()?.to_str()? {
-            "txt" => Some(Format::Text),
-            "json" => Some(Format::Json),
+    pub fn from_path(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "txt" => Some(Self::Text),
+            "json" => Some(Self::Json),
+            "dot" => Some(Self::Dot),
+            "svg" => Some(Self::Svg),
             _ => None,
         }
     }
 }
 
-pub fn render(plan: &Plan, format: Format, _view: View) -> String {
+#[derive(Clone, Copy, Debug, Default)]
+pub struct View {
+    /// Shows every unit, where siblings would be folded. JSON always does.
+    pub expand: bool,
+    /// Adds the plan in which every variant and fold runs alone. That is the same units, each
+    /// repeated for those that it serves, so it needs no second compilation.
+    pub compare: bool,
+}
+
+pub fn render(plan: &Plan, format: Format, view: View) -> String {
+    /// A list stays readable for longer than a picture does.
+    const LISTED_UNITS: usize = 60;
+    let picture = || Picture::new(&Outline::new(plan, view.expand), view.compare);
     match format {
-        Format::Text => text::text(plan),
-        Format::Json => serde_json::to_string(plan).expect("a plan is plain data"),
+        Format::Text => {
+            let expand = view.expand || plan.units.len() <= LISTED_UNITS;
+            text::list(&Outline::new(plan, expand), view.compare)
+        }
+        Format::Json => json(plan, view.compare),
+        Format::Dot => dot::print(&picture()),
+        Format::Svg => svg::draw(&picture()),
     }
+}
+
+/// What was saved: `24 variants x 5 folds: 1,080 units merged into 31`.
+pub fn headline(plan: &Plan) -> String {
+    let mut sweep = counted(plan.variants, "variant");
+    if plan.folds > 1 {
+        sweep += &format!(" x {}", counted(plan.folds, "fold"));
+    }
+    let (alone, merged) = (plan.unshared_units(), plan.units.len());
+    match alone > merged {
+        true => format!("{sweep}: {} merged into {}", counted(alone, "unit"), number(merged)),
+        false => format!("{sweep}: {}", counted(merged, "unit")),
+    }
+}
+
+fn json(plan: &Plan, compare: bool) -> String {
+    #[derive(Serialize)]
+    struct Document<'a> {
+        #[serde(flatten)]
+        plan: &'a Plan,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        unshared: Option<Vec<usize>>,
+    }
+    let unshared = compare.then(|| plan.units.iter().map(|unit| plan.copies(unit)).collect());
+    serde_json::to_string(&Document { plan, unshared }).expect("a plan is plain data") + "\n"
 }

@@ -1,0 +1,110 @@
+//! Numbers and names, worded alike in every format.
+
+use itertools::Itertools;
+
+use crate::bundles::Choice;
+use crate::diagnostic::printable;
+use crate::plan::{JobKind, Output, Stats, UnitKind};
+
+/// `1,080`.
+pub fn number(n: usize) -> String {
+    let digits = n.to_string();
+    digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",")
+}
+
+/// `1 fold`, `5 folds`.
+pub fn counted(n: usize, noun: &str) -> String {
+    format!("{} {noun}{}", number(n), if n == 1 { "" } else { "s" })
+}
+
+/// `#3, #5, #7 and 9 more`.
+pub fn some_of(items: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    let more = items.len().saturating_sub(most);
+    let listed = items.take(most).join(", ");
+    if more > 0 { format!("{listed} and {} more", number(more)) } else { listed }
+}
+
+/// What several labels have in common: `x < 1` and `x < 2` give `x < …`.
+pub fn common_label<'a>(labels: impl Iterator<Item = &'a str>) -> String {
+    let mut labels = labels.dedup();
+    let mut words: Vec<&str> = labels.next().unwrap_or_default().split(' ').collect();
+    let first = words.join(" ");
+    let mut is_alike = true;
+    for label in labels {
+        is_alike &= label.split(' ').count() == words.len();
+        for (word, other) in words.iter_mut().zip(label.split(' ')) {
+            if *word != other {
+                *word = "…";
+            }
+        }
+    }
+    match is_alike && words.iter().any(|word| *word != "…") {
+        true => printable(&words.join(" ")),
+        false => printable(&format!("{first}, …")),
+    }
+}
+
+pub fn unit_kind(kind: UnitKind) -> &'static str {
+    match kind {
+        UnitKind::Scan => "scan",
+        UnitKind::Map => "map",
+        UnitKind::Shuffle => "shuffle",
+        UnitKind::Reduce => "reduce",
+    }
+}
+
+pub fn job_kind(kind: JobKind) -> &'static str {
+    match kind {
+        JobKind::Pass(_) => "pass",
+        JobKind::Gather(_) => "gather",
+        JobKind::Derive => "derive",
+        JobKind::Query => "query",
+        JobKind::Output(_) => "output",
+    }
+}
+
+pub fn destination(output: &Output) -> &str {
+    output.path.as_deref().unwrap_or("standard output")
+}
+
+/// `3 groups x 2 bundles: 2.2 s (shuffle level 2.6, map level 7.1)`.
+pub fn choice(choice: &Choice) -> String {
+    let estimates = choice.estimates;
+    let (per_second, unit) = time_unit(estimates.chosen);
+    let [chosen, shuffle, map] = [estimates.chosen, estimates.shuffle_level, estimates.map_level]
+        .map(|seconds| rounded(seconds * per_second));
+    let (groups, bundles) = (counted(choice.groups, "group"), counted(choice.bundles, "bundle"));
+    format!("{groups} x {bundles}: {chosen} {unit} (shuffle level {shuffle}, map level {map})")
+}
+
+/// `60,000 rows, 47 MB, 1.2 s`.
+pub fn measured(stats: &Stats) -> String {
+    if stats.cached {
+        return "from the cache".into();
+    }
+    let (per_second, unit) = time_unit(stats.seconds);
+    let rows = (stats.rows > 0).then(|| counted(stats.rows as usize, "row"));
+    let bytes = (stats.bytes > 0).then(|| size(stats.bytes));
+    let time = format!("{} {unit}", rounded(stats.seconds * per_second));
+    rows.into_iter().chain(bytes).chain([time]).join(", ")
+}
+
+fn time_unit(seconds: f64) -> (f64, &'static str) {
+    if seconds < 1.0 { (1e3, "ms") } else { (1.0, "s") }
+}
+
+fn size(bytes: u64) -> String {
+    let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    match units.into_iter().find(|(scale, _)| bytes as f64 >= *scale) {
+        Some((scale, unit)) => format!("{} {unit}", rounded(bytes as f64 / scale)),
+        None => format!("{bytes} B"),
+    }
+}
+
+fn rounded(amount: f64) -> String {
+    match amount {
+        ..0.095 => format!("{amount:.2}"),
+        0.095..9.95 => format!("{amount:.1}"),
+        _ => number(amount.round() as usize),
+    }
+}
