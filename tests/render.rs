@@ -137,7 +137,7 @@ fn a_unit_has_one_id_in_every_format() {
     assert_eq!((read_back.units.len(), names.len(), edges), (7, 7, 6));
     for unit in &read_back.units {
         let (id, name) = (unit.id.0.to_string(), format!("unit_{}", unit.id.0));
-        let line = text.lines().find(|line| line.split_whitespace().next() == Some(&id));
+        let line = text.lines().skip(1).find(|line| line.split_whitespace().next() == Some(&id));
         assert!(line.unwrap().contains(&unit.label));
         let node = dot.lines().find(|line| line.trim().starts_with(&format!("{name}[")));
         assert!(node.unwrap().contains(&unit.label.replace('<', "&lt;")));
