@@ -72,6 +72,8 @@ pub struct Target {
     pub values: NodeId,
     /// The state that lists the classes of all rows, sorted.
     pub classes: Option<NodeId>,
+    /// The class that two-class metrics are about, as it was written.
+    pub positive: Option<String>,
     /// Each row's weight, as a Float64.
     pub weight: Option<NodeId>,
 }

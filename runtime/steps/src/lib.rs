@@ -1,5 +1,6 @@
 //! The steps of the language, a file each: its signature, its lowering, then its operators.
 
+mod features;
 pub mod load;
 mod metrics;
 pub mod model;

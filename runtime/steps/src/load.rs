@@ -5,9 +5,13 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, ListArray, StructArray, UInt32Array};
 use arrow::buffer::{OffsetBuffer, ScalarBuffer};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Float32Type, Float64Type, UInt8Type, UInt32Type};
+use arrow::datatypes::{
+    DataType, Field, Float32Type, Float64Type, Int64Type, UInt8Type, UInt32Type,
+};
 use sheaf_compiler::types;
 use sheaf_kernels::block::{self, Affine, Feature, Numbers, Values};
+use sheaf_kernels::features::rowwise;
+use sheaf_kernels::simd::vectorized;
 
 use crate::operator::{Column, Error, Result, State};
 
@@ -43,19 +47,24 @@ impl Loaded {
     }
 
     pub fn block(&self) -> Result<block::Block<'_>> {
-        let features = self.columns.iter().map(|(held, scaler)| {
-            let dense = |numbers, width: &usize| Values::Dense { numbers, width: *width };
-            let values = match held {
-                Held::U8(numbers, width) => dense(Numbers::U8(numbers), width),
-                Held::F32(numbers, width) => dense(Numbers::F32(numbers), width),
-                Held::F64(numbers, width) => dense(Numbers::F64(numbers), width),
-                Held::Sparse(offsets, indices, values) => {
-                    Values::Sparse { offsets, indices, values }
-                }
-            };
-            Ok(Feature { values, affine: scaler.as_ref().map(affine).transpose()? })
+        let features = self.columns.iter().enumerate().map(|(at, (_, scaler))| {
+            Ok(Feature {
+                values: self.values(at),
+                affine: scaler.as_ref().map(affine).transpose()?,
+            })
         });
         Ok(block::Block { rows: self.rows, features: features.collect::<Result<_>>()? })
+    }
+
+    /// One column's numbers, without its scaler.
+    pub fn values(&self, column: usize) -> Values<'_> {
+        let dense = |numbers, width: &usize| Values::Dense { numbers, width: *width };
+        match &self.columns[column].0 {
+            Held::U8(numbers, width) => dense(Numbers::U8(numbers), width),
+            Held::F32(numbers, width) => dense(Numbers::F32(numbers), width),
+            Held::F64(numbers, width) => dense(Numbers::F64(numbers), width),
+            Held::Sparse(offsets, indices, values) => Values::Sparse { offsets, indices, values },
+        }
     }
 }
 
@@ -122,11 +131,15 @@ fn dense(numbers: &ArrayRef, width: usize, nulls: Nulls) -> Result<Held> {
     use DataType::{Boolean, Float16, Float32, Float64, Int8, Int16, UInt8, UInt16};
     macro_rules! floats {
         ($arrow:ty, $data_type:expr, $nan:expr) => {{
-            let floats = cast(numbers, &$data_type)?;
+            let floats = cast_quickly(numbers, &$data_type)?;
             let floats = floats.as_primitive::<$arrow>();
-            match floats.null_count() {
-                0 => floats.values().clone(),
-                _ => floats.iter().map(|value| value.unwrap_or($nan)).collect(),
+            match floats.nulls().filter(|nulls| nulls.null_count() > 0) {
+                None => floats.values().clone(),
+                Some(nulls) => {
+                    let mut floats = floats.values().to_vec();
+                    (!nulls.inner()).set_indices().for_each(|row| floats[row] = $nan);
+                    floats.into()
+                }
             }
         }};
     }
@@ -141,11 +154,31 @@ fn dense(numbers: &ArrayRef, width: usize, nulls: Nulls) -> Result<Held> {
     })
 }
 
+/// Arrow's cast checks each integer, though every one has a float.
+fn cast_quickly(numbers: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    match numbers.as_primitive_opt::<Int64Type>().filter(|_| *to == DataType::Float64) {
+        Some(integers) => {
+            let floats = rowwise::widened(integers.values());
+            Ok(Arc::new(Float64Array::new(floats.into(), integers.nulls().cloned())))
+        }
+        None => Ok(cast(numbers, to)?),
+    }
+}
+
 fn first_odd<T: Copy + Into<f64>>(numbers: &[T], nulls: Nulls) -> Option<f64> {
     let takes_nan = nulls == Nulls::AsNan;
     let is_odd = |x: f64| (x.abs() == f64::INFINITY) | (x.is_nan() & !takes_nan);
     // Folding without an early exit lets the common case vectorize.
-    let any = numbers.iter().fold(false, |any, x| any | is_odd((*x).into()));
+    let any = vectorized(
+        #[inline(always)]
+        || {
+            let mut any = false;
+            for x in numbers {
+                any |= is_odd((*x).into());
+            }
+            any
+        },
+    );
     any.then(|| numbers.iter().map(|x| (*x).into()).find(|x| is_odd(*x))).flatten()
 }
 

@@ -8,7 +8,7 @@ use crate::operator::Runner;
 use crate::results::{predictions, score};
 use crate::roles::{folds, holdout, keep, parts, target};
 use crate::tables::{collect, read, select, unite, write};
-use crate::{metrics, model, values};
+use crate::{features, metrics, model, values};
 
 #[derive(Clone)]
 pub struct Registry {
@@ -35,6 +35,8 @@ impl Registry {
         r.add(keep::STEP, &[]);
         r.add(folds::STEP, &[Runner::gather::<folds::Deal>(), Runner::gather::<folds::Given>()]);
         r.add(holdout::STEP, &[Runner::gather::<holdout::Flagged>()]);
+
+        features::register(&mut r);
 
         r.add(score::STEP, &[Runner::query::<score::Ranking>()]);
         r.add(

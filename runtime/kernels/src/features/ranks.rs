@@ -12,7 +12,7 @@ const SAMPLE: usize = 2048;
 /// Past this many ranks, one sort is quicker than a pass for each.
 const MOST_PASSES: usize = 16;
 
-/// Some numbers, with the missing ones left out.
+/// Some finite numbers, with the missing ones left out.
 pub struct Ranked<'a> {
     pieces: &'a [Numbers<'a>],
     /// Zeros that the pieces do not list.
@@ -24,20 +24,18 @@ pub struct Ranked<'a> {
 }
 
 impl<'a> Ranked<'a> {
-    /// `lookups` is about how many ranks will be asked for, and only changes the speed. Gives
-    /// `None` if a value is infinite.
-    pub fn new(pieces: &'a [Numbers<'a>], zeros: usize, lookups: usize) -> Option<Self> {
-        let (mut listed, mut finite, mut total) = (0, 0, 0);
+    /// `lookups` is about how many ranks will be asked for, and only changes the speed.
+    pub fn new(pieces: &'a [Numbers<'a>], zeros: usize, lookups: usize) -> Self {
+        let (mut listed, mut total) = (0, 0);
         for piece in pieces {
             with_numbers!(*piece, values => {
-                let (present, bounded) = census(values);
-                (listed, finite, total) = (listed + present, finite + bounded, total + values.len());
+                (listed, total) = (listed + count_present(values), total + values.len());
             });
         }
         let is_sample =
             zeros == 0 && lookups <= MOST_PASSES && listed > 4 * SAMPLE && listed > total / 4;
         let sorted = sorted(pieces, if is_sample { total / SAMPLE } else { 1 });
-        (finite == listed).then_some(Self { pieces, zeros, len: listed + zeros, sorted, is_sample })
+        Self { pieces, zeros, len: listed + zeros, sorted, is_sample }
     }
 
     /// The value that a share `level` of the way through the ranks is interpolated to; NaN if there
@@ -168,17 +166,15 @@ impl Band {
     }
 }
 
-/// How many values are not missing, and how many are finite.
-fn census<T: Number>(values: &[T]) -> (usize, usize) {
+fn count_present<T: Number>(values: &[T]) -> usize {
     vectorized(
         #[inline(always)]
         || {
-            let (mut present, mut finite) = (0, 0);
-            for x in values.iter().map(|x| x.widen()) {
-                present += usize::from(!x.is_nan());
-                finite += usize::from(x.is_finite());
+            let mut present = 0;
+            for x in values {
+                present += usize::from(!x.widen().is_nan());
             }
-            (present, finite)
+            present
         },
     )
 }

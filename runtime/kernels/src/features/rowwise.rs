@@ -68,7 +68,26 @@ pub fn filled(values: Values, fills: &[f64], rest: f64) -> Vec<f64> {
 pub fn has_missing(values: &[f64]) -> bool {
     vectorized(
         #[inline(always)]
-        || values.iter().fold(false, |any, x| any | x.is_nan()),
+        || {
+            let mut any = false;
+            for x in values {
+                any |= x.is_nan();
+            }
+            any
+        },
+    )
+}
+
+pub fn widened(integers: &[i64]) -> Vec<f64> {
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut out = vec![0.0; integers.len()];
+            for (out, &x) in out.iter_mut().zip(integers) {
+                *out = x as f64;
+            }
+            out
+        },
     )
 }
 

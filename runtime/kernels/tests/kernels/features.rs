@@ -84,7 +84,7 @@ fn quantiles_equal_those_of_the_sorted_values() {
         for (rows, zeros) in [(2, 0), (101, 0), (101, 60), (40_000, 0), (40_001, 0)] {
             let values: Vec<f64> = (0..rows).map(|row| shape(row, random.fraction())).collect();
             let pieces: Vec<_> = values.chunks(7001).map(Numbers::F64).collect();
-            let ranked = Ranked::new(&pieces, zeros, 1).unwrap();
+            let ranked = Ranked::new(&pieces, zeros, 1);
             let mut sorted: Vec<f64> = values.iter().copied().filter(|x| !x.is_nan()).collect();
             sorted.resize(sorted.len() + zeros, 0.0);
             sorted.sort_by(f64::total_cmp);
@@ -98,8 +98,7 @@ fn quantiles_equal_those_of_the_sorted_values() {
             assert_eq!(ranked.mode(), mode[0]);
         }
     }
-    assert!(Ranked::new(&[Numbers::F64(&[1.0, f64::INFINITY])], 0, 1).is_none());
-    assert!(Ranked::new(&[Numbers::F64(&[f64::NAN])], 0, 1).unwrap().quantile(0.5).is_nan());
+    assert!(Ranked::new(&[Numbers::F64(&[f64::NAN])], 0, 1).quantile(0.5).is_nan());
 }
 
 #[test]

@@ -1,6 +1,11 @@
 //! The metrics that `score` takes.
 
 mod accuracy;
+mod confusion;
+mod curves;
+mod log_loss;
+mod regression;
+mod scored;
 
 use sheaf_compiler::lower::Fitted;
 use sheaf_compiler::{Lowered, Lowering, NodeId};
@@ -14,8 +19,31 @@ pub struct Metric {
     pub lower: fn(&mut Lowering, &Fitted) -> Lowered<NodeId>,
 }
 
-pub const METRICS: &[Metric] = &[accuracy::METRIC];
+pub const METRICS: &[Metric] = &[
+    accuracy::METRIC,
+    confusion::BALANCED_ACCURACY,
+    confusion::PRECISION,
+    confusion::RECALL,
+    confusion::F1,
+    confusion::F1_MACRO,
+    curves::ROC_AUC,
+    curves::AVERAGE_PRECISION,
+    log_loss::METRIC,
+    regression::RMSE,
+    regression::MAE,
+    regression::R2,
+];
 
 pub fn operators() -> Vec<Runner> {
-    vec![Runner::sum::<accuracy::Hits>()]
+    vec![
+        Runner::sum::<accuracy::Hits>(),
+        Runner::sum::<confusion::Counts>(),
+        Runner::derive::<confusion::Figure>(),
+        Runner::gather::<curves::Curves>(),
+        Runner::derive::<curves::Area>(),
+        Runner::sum::<log_loss::Losses>(),
+        Runner::derive::<log_loss::MeanLoss>(),
+        Runner::sum::<regression::Errors>(),
+        Runner::derive::<regression::Figure>(),
+    ]
 }

@@ -74,7 +74,7 @@ fn append_table(cx: &mut Lowering) -> Lowered<NodeId> {
     unite(cx, &[&own, &other], Axes::second_table(), false)?;
     let is_held_out = cx.frame.columns_mut().remove(0);
     if let Some(target) = &own.model.target {
-        target::encode(cx, target.task, target.guessed_at)?;
+        target::encode(cx, target.task, target.guessed_at, target.positive.clone())?;
     }
     cx.gather(Flagged, Over::All, &[is_held_out.node], &[])
 }

@@ -7,6 +7,7 @@ use arrow::util::display::array_value_to_string;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::diagnostic::Span;
 use sheaf_compiler::lower::{Column, Role, Target, Task};
+use sheaf_compiler::value::Value;
 use sheaf_compiler::{Lowered, Lowering, Operator, Over, Param, Step, Type, types};
 
 use crate::operator::{self, Batch, Block, Map, Outputs, Result};
@@ -22,6 +23,12 @@ pub const STEP: Step = Step::new(
             Type::Choice(&["classification", "regression"]),
             "null",
             "floats mean regression, text and booleans classification; for whole numbers the model or the metrics decide",
+        ),
+        Param::optional(
+            "positive",
+            Type::Either(&[Type::Text, Type::ANY_NUMBER, Type::Bool]),
+            "null",
+            "the class that `precision`, `recall`, `f1`, `roc_auc` and `average_precision` are about; of two, the last in sorted order",
         ),
         Param::optional("weight", Type::Column, "null", "a column that weighs each training row"),
     ],
@@ -47,9 +54,11 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let column = cx.column("col")?;
     let holds = &column.data_type;
     let is_number = holds.is_numeric() || *holds == DataType::Boolean;
+    let positive = cx.arg::<Option<Value>>("positive")?.map(|class| class.to_string());
     let (task, guessed_at) = match cx.arg::<Option<String>>("task")?.as_deref() {
         Some("regression") => (Task::Regression, None),
         Some(_) => (Task::Classification, None),
+        None if holds.is_integer() && positive.is_some() => (Task::Classification, None),
         None if holds.is_integer() => match cx.asked_task() {
             Some(task) => (task, None),
             None => (Task::Classification, Some(cx.span())),
@@ -69,6 +78,10 @@ fn lower(cx: &mut Lowering) -> Lowered {
             "a regression needs numbers, and classes need plain values",
         ));
     }
+    if task == Task::Regression && positive.is_some() {
+        let help = "remove this, or add `task: \"classification\"`";
+        return Err(cx.error_at("positive", "a regression has no classes", help));
+    }
     let input = cx.frame.columns.clone();
     cx.frame.model.input.get_or_insert(input);
     super::assign(cx, "col", &[column], Role::Target)?;
@@ -79,11 +92,16 @@ fn lower(cx: &mut Lowering) -> Lowered {
         }
         super::assign(cx, "weight", &[weight], Role::Weight)?;
     }
-    encode(cx, task, guessed_at)
+    encode(cx, task, guessed_at, positive)
 }
 
 /// Makes the frame's target from the columns that have the roles.
-pub fn encode(cx: &mut Lowering, task: Task, guessed_at: Option<Span>) -> Lowered {
+pub fn encode(
+    cx: &mut Lowering,
+    task: Task,
+    guessed_at: Option<Span>,
+    positive: Option<String>,
+) -> Lowered {
     let with_role = |role| cx.frame.columns.iter().find(|c| c.role == Some(role)).cloned();
     let (weight, column) = (with_role(Role::Weight), with_role(Role::Target));
     let column = column.ok_or_else(|| cx.error("the target was dropped", "keep it until here"))?;
@@ -100,7 +118,8 @@ pub fn encode(cx: &mut Lowering, task: Task, guessed_at: Option<Span>) -> Lowere
         }
     };
     let weight = weight.map(|weight| number(cx, &weight, Number::Weight));
-    cx.frame.model.target = Some(Target { column, task, guessed_at, values, classes, weight });
+    cx.frame.model.target =
+        Some(Target { column, task, guessed_at, values, classes, positive, weight });
     Ok(())
 }
 

@@ -1,0 +1,97 @@
+//! The steps that prepare features.
+//!
+//! A step that treats columns one by one emits its nodes for each column. So variants with different
+//! columns share the ones that they have in common, and a bad column fails only its readers.
+
+mod bin;
+mod categories;
+mod impute;
+mod normalize;
+mod numeric;
+mod one_hot;
+mod polynomial;
+mod ranks;
+mod scale;
+mod summary;
+mod target_encode;
+
+use arrow::datatypes::DataType;
+use sheaf_compiler::lower::{Column, Role};
+use sheaf_compiler::{Lowered, Lowering, types};
+
+use crate::Registry;
+use crate::operator::Runner;
+
+pub fn register(r: &mut Registry) {
+    r.add(scale::STEP, &[Runner::derive::<scale::Scaler>(), Runner::map::<scale::Scale>()]);
+    r.add(impute::STEP, &[Runner::derive::<impute::Mean>(), Runner::derive::<impute::Commonest>()]);
+    r.add_operators(&[Runner::map::<impute::FillNumbers>(), Runner::map::<impute::FillValues>()]);
+    r.add(
+        normalize::STEP,
+        &[Runner::map::<normalize::Lengths>(), Runner::map::<normalize::Divide>()],
+    );
+    r.add(one_hot::STEP, &[Runner::derive::<one_hot::Encoder>(), Runner::map::<one_hot::OneHot>()]);
+    r.add(target_encode::STEP, &target_encode::operators());
+    r.add(bin::STEP, &[Runner::gather::<bin::Edges>(), Runner::map::<bin::Bin>()]);
+    r.add(
+        polynomial::STEP,
+        &[Runner::map::<polynomial::Term>(), Runner::map::<polynomial::Expand>()],
+    );
+    r.add_operators(&[Runner::sum::<summary::SumMoments>(), Runner::sum::<summary::SumExtents>()]);
+    r.add_operators(&[Runner::gather::<ranks::Ranks>(), Runner::sum::<categories::Tally>()]);
+}
+
+/// The step's `cols`. Each must be of a type that it `takes`, or else `help` says what to do.
+fn picked(cx: &Lowering, takes: fn(&DataType) -> bool, help: &str) -> Lowered<Vec<Column>> {
+    let columns = cx.columns("cols")?;
+    for Column { name, data_type, role, .. } in &columns {
+        if *role == Some(Role::Target) {
+            let message = format!("`{}` is for features, but `{name}` is the target", cx.step());
+            return Err(cx.error_at("cols", message, "leave it out"));
+        }
+        if !takes(data_type) {
+            let holds = types::describe(data_type);
+            let message = format!("`{}` cannot read `{name}`, which holds {holds}", cx.step());
+            return Err(cx.error_at("cols", message, help));
+        }
+    }
+    Ok(columns)
+}
+
+/// The step's `cols`, which must hold numbers, booleans or vectors.
+fn picked_numbers(cx: &Lowering) -> Lowered<Vec<Column>> {
+    picked(cx, types::is_feature, "pick `numeric()`, or encode it first, as `one_hot` does")
+}
+
+/// Replaces each column by what `change` makes of it, which keeps the column's role.
+fn replace_each(
+    cx: &mut Lowering,
+    columns: &[Column],
+    mut change: impl FnMut(&mut Lowering, &Column) -> Lowered<Column>,
+) -> Lowered {
+    let changed = columns.iter().map(|old| {
+        let new = change(cx, old)?;
+        Ok(Column { role: old.role, is_encoded: old.is_encoded || new.is_encoded, ..new })
+    });
+    let changed = changed.collect::<Lowered<_>>()?;
+    cx.frame.put(changed);
+    Ok(())
+}
+
+fn encoded(column: Column) -> Column {
+    Column { is_encoded: true, ..column }
+}
+
+/// Gives an operator its name in plans, and its label.
+macro_rules! operator {
+    ($type:ty, $name:literal, $label:literal) => {
+        impl sheaf_compiler::Operator for $type {
+            const NAME: &'static str = $name;
+
+            fn label(&self) -> String {
+                $label.into()
+            }
+        }
+    };
+}
+pub(crate) use operator;
