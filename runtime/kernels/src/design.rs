@@ -18,6 +18,7 @@ use rayon::prelude::*;
 pub use compact::Compaction;
 pub use model::{Linear, Predictor, Unfit};
 use panel::Panel;
+pub use tile::widths;
 use tile::{Lanes, Layout, Tile};
 use vector::{add_scaled, dot, sum_pairs};
 
@@ -70,7 +71,7 @@ impl<'a> Design<'a> {
         let counted = weights.iter().position(|&weight| weight > 0.0).ok_or(Unfit::NoRows)?;
         let widest =
             |a: Vec<usize>, b: Vec<usize>| a.iter().zip(b).map(|(a, b)| b.max(*a)).collect();
-        let widths = blocks.iter().map(tile::widths).reduce(widest).unwrap_or_default();
+        let widths = blocks.iter().map(widths).reduce(widest).unwrap_or_default();
         let layout = Layout::new(&blocks[0], &widths);
         let centres = vec![0.0; layout.width()];
         let mut design = Self::centred(blocks, weights, layout, centres);

@@ -15,7 +15,7 @@ use crate::design::vector::wide;
 use crate::design::{Linear, Unfit, tile, vector::dot};
 
 /// Past these many columns, or sparse columns, a solver is better off reading the rows.
-const MOST_COLUMNS: usize = 4097;
+pub const MOST_COLUMNS: usize = 4097;
 const MOST_SPARSE_COLUMNS: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,6 +26,7 @@ pub struct Gram {
     /// How many columns each feature has. A target counts as the last feature.
     pub widths: Vec<usize>,
     pub sparse: Vec<bool>,
+    pub has_target: bool,
     /// A column's mean is its pivot plus its offset, which keeps the digits of a mean near 1e9.
     /// These and `products` leave out a feature that is too wide by itself, so that a slice without
     /// it is still whole. They are empty if the other features are too wide together.
@@ -48,6 +49,11 @@ pub fn is_narrow(widths: &[usize], sparse: &[bool]) -> bool {
         && sparse_widths.sum::<usize>() <= MOST_SPARSE_COLUMNS
 }
 
+/// Whether there are so few rows that their Gram matrix would be far larger than they are.
+pub fn is_short(rows: usize, width: usize) -> bool {
+    width > 256 && rows * 2 < width
+}
+
 impl Gram {
     /// Of the block's values as they are stored: pending scalings are left to [`Gram::rescale`].
     pub fn of(block: &Block, target: Option<&[f64]>, weights: Option<&[f64]>) -> Self {
@@ -59,7 +65,13 @@ impl Gram {
         let is_sparse = |feature: &Feature| matches!(feature.values, Values::Sparse { .. });
         let (widths, sparse) =
             (tile::widths(&block), block.features.iter().map(is_sparse).collect());
-        let mut gram = Self { rows: block.rows, widths, sparse, ..Self::default() };
+        let mut gram = Self {
+            rows: block.rows,
+            widths,
+            sparse,
+            has_target: target.is_some(),
+            ..Self::default()
+        };
         if gram.has_room() {
             sums::fill(&mut gram, &block, weights);
         }
@@ -97,6 +109,7 @@ impl Gram {
     fn bare(&self, widths: &[usize]) -> Self {
         Self {
             rows: self.rows,
+            has_target: self.has_target,
             widths: widths.to_vec(),
             sparse: self.sparse.clone(),
             ..Self::default()
@@ -153,8 +166,10 @@ impl Gram {
         self.weight += other.weight;
     }
 
-    /// The Gram matrix of the given features, in that order.
+    /// The Gram matrix of the given features, in that order, and of the target if there is one.
     pub fn slice(&self, features: &[usize]) -> Self {
+        let target = self.has_target.then(|| self.widths.len() - 1);
+        let features: Vec<_> = features.iter().copied().chain(target).collect();
         let places = self.places();
         let columns = features.iter().flat_map(|&feature| places[feature].clone().map(Some));
         Self {
@@ -190,7 +205,15 @@ impl Gram {
             products.extend(columns[..=row].iter().map(product));
         }
         let (pivots, offsets) = (of(&self.pivots), of(&self.offsets));
-        Self { rows: self.rows, weight: self.weight, pivots, offsets, products, ..Self::default() }
+        Self {
+            rows: self.rows,
+            has_target: self.has_target,
+            weight: self.weight,
+            pivots,
+            offsets,
+            products,
+            ..Self::default()
+        }
     }
 
     /// Makes this the Gram matrix of the features once they are scaled. Features past the end of

@@ -9,7 +9,7 @@ use crate::descent::{OnColumns, OnMatrix, Penalty, Progress, Quadratic, round};
 use crate::design::columns::Columns;
 use crate::design::vector::{dot, largest};
 use crate::design::{Design, Linear, Unfit};
-use crate::gram::Gram;
+use crate::gram::{Gram, is_short};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Variant {
@@ -21,7 +21,7 @@ pub struct Variant {
 
 /// Whether [`from_gram`] is the better way. If not, use [`from_rows`].
 pub fn suits_gram(gram: &Gram) -> bool {
-    gram.is_held() && gram.rows * 2 >= gram.width()
+    gram.is_held() && !is_short(gram.rows, gram.width())
 }
 
 /// A model per variant. The last feature of `gram` is the target.

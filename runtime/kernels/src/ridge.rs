@@ -17,7 +17,7 @@ const MOST_DUAL_ROWS: usize = 2048;
 const LEAST_PIVOT: f64 = 1e-11;
 /// The iterative solver stops when its residual has shrunk to this.
 const TOLERANCE: f64 = 1e-9;
-pub const MOST_ITERATIONS: usize = 10_000;
+const MOST_ITERATIONS: usize = 10_000;
 
 /// Whether [`from_gram`] is the better way. If not, use [`from_rows`].
 pub fn suits_gram(gram: &Gram) -> bool {

@@ -1,9 +1,11 @@
 //! The steps of the language, a file each: its signature, its lowering, then its operators.
 
 mod features;
+mod linear;
 pub mod load;
 mod metrics;
 pub mod model;
+mod models;
 pub mod operator;
 mod registry;
 mod results;

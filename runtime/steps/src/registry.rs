@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use sheaf_compiler::{Language, Step};
 
+use crate::models::{lasso, logistic, ridge};
 use crate::operator::Runner;
 use crate::results::{predictions, score};
 use crate::roles::{folds, holdout, keep, parts, target};
@@ -37,6 +38,15 @@ impl Registry {
         r.add(holdout::STEP, &[Runner::gather::<holdout::Flagged>()]);
 
         features::register(&mut r);
+
+        r.add(ridge::STEP, &[Runner::gather::<ridge::Ridge>()]);
+        r.add(lasso::LASSO, &[Runner::gather::<lasso::ElasticNet>()]);
+        r.add(lasso::ELASTIC_NET, &[]);
+        r.add(
+            logistic::STEP,
+            &[Runner::gather::<logistic::Logistic>(), Runner::map::<logistic::Classify>()],
+        );
+        r.add_operators(&crate::linear::operators());
 
         r.add(score::STEP, &[Runner::query::<score::Ranking>()]);
         r.add(

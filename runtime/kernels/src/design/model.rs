@@ -21,6 +21,7 @@ pub enum Unfit {
     NoRows,
     OneClass,
     Overflow,
+    ComponentsTooLarge { asked: usize, columns: usize },
     TooManyComponents { asked: usize, rows: usize, columns: usize },
 }
 
@@ -30,6 +31,10 @@ impl fmt::Display for Unfit {
             Self::NoRows => write!(f, "there is no training row with a weight above zero"),
             Self::OneClass => write!(f, "all the training rows are of one class"),
             Self::Overflow => write!(f, "the values are so large that their squares overflow"),
+            Self::ComponentsTooLarge { asked, columns } => write!(
+                f,
+                "{asked} components of {columns} columns do not fit in memory; ask for fewer"
+            ),
             Self::TooManyComponents { asked, rows, columns } => write!(
                 f,
                 "n_components is {asked}, but {rows} training rows of {columns} columns have only {}",

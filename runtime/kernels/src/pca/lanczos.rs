@@ -8,6 +8,7 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 use rayon::prelude::*;
 
+use super::Pair;
 use crate::design::Unfit;
 use crate::random::Random;
 
@@ -20,28 +21,28 @@ const NOISE: f64 = 1e-14;
 /// Long vectors are worked on in parallel, in pieces of this length.
 const PIECE: usize = 2048;
 
-/// The `count` greatest eigenvalues, falling, with their vectors of `size` numbers.
+/// The greatest eigenvalues, falling, with their vectors of `size` numbers, until they are `enough`.
 pub fn leading(
     size: usize,
-    count: usize,
+    enough: impl Fn(&[Pair]) -> bool,
     times: impl Fn(&Mat<f64>) -> Mat<f64>,
-) -> Result<Vec<(f64, Vec<f64>)>, Unfit> {
+) -> Result<Vec<Pair>, Unfit> {
     let (mut found, mut random) = (Vec::new(), Random::new(0));
-    while found.len() < count {
+    while !enough(&found) {
         let mut basis = Basis { size, numbers: Vec::new() };
-        found.iter().for_each(|(_, vector): &(f64, Vec<f64>)| basis.numbers.extend(vector));
-        search(basis, &mut found, count, &mut random, &times)?;
+        found.iter().for_each(|(_, vector): &Pair| basis.numbers.extend(vector));
+        search(basis, &mut found, &enough, &mut random, &times)?;
     }
-    found.truncate(count);
+
     Ok(found)
 }
 
-/// Adds pairs to `found`, whose vectors `basis` starts with, until there are `count` or until an
+/// Adds pairs to `found`, whose vectors `basis` starts with, until there are enough or until an
 /// eigenvalue may have more copies than this search can see.
 fn search(
     mut basis: Basis,
-    found: &mut Vec<(f64, Vec<f64>)>,
-    count: usize,
+    found: &mut Vec<Pair>,
+    enough: impl Fn(&[Pair]) -> bool,
     random: &mut Random,
     times: impl Fn(&Mat<f64>) -> Mat<f64>,
 ) -> Result<(), Unfit> {
@@ -49,7 +50,7 @@ fn search(
     basis.extend(Mat::zeros(basis.size, BLOCK), random);
     // Column j holds the product with the search's vector j, in terms of its vectors.
     let mut projected: Vec<Vec<f64>> = Vec::new();
-    while found.len() < count {
+    while !enough(found) {
         let products = times(&basis.view(known + projected.len()).to_owned());
         projected.extend(basis.extend(products, random).into_iter().map(|c| c[known..].to_vec()));
         let (done, all) = (projected.len(), basis.len() - known);

@@ -9,6 +9,7 @@ mod impute;
 mod normalize;
 mod numeric;
 mod one_hot;
+mod pca;
 mod polynomial;
 mod ranks;
 mod scale;
@@ -33,6 +34,7 @@ pub fn register(r: &mut Registry) {
     r.add(one_hot::STEP, &[Runner::derive::<one_hot::Encoder>(), Runner::map::<one_hot::OneHot>()]);
     r.add(target_encode::STEP, &target_encode::operators());
     r.add(bin::STEP, &[Runner::gather::<bin::Edges>(), Runner::map::<bin::Bin>()]);
+    r.add(pca::STEP, &[Runner::gather::<pca::Decompose>(), Runner::map::<pca::Project>()]);
     r.add(
         polynomial::STEP,
         &[Runner::map::<polynomial::Term>(), Runner::map::<polynomial::Expand>()],

@@ -1,0 +1,99 @@
+//! A group's training rows, as the linear kernels take them.
+
+use rayon::prelude::*;
+use sheaf_kernels::block;
+use sheaf_kernels::design::{Compaction, Design, Unfit, widths};
+use sheaf_kernels::gram::{Gram, is_short};
+
+use super::functions::check_widths;
+use crate::load::{self, Loaded, Nulls};
+use crate::operator::{Batch, Block, Result, Rows};
+
+/// The inputs are the features, and then perhaps a target and weights.
+pub struct Training {
+    /// None is empty, and there is at least one.
+    blocks: Vec<(Block, Loaded)>,
+}
+
+impl Training {
+    pub fn load(rows: &dyn Rows) -> Result<Self> {
+        let load = |index| {
+            let block = rows.block(index)?;
+            Loaded::new(block.list(0), Nulls::Refuse).map(|loaded| (block, loaded))
+        };
+        let blocks: Vec<Result<_>> = (0..rows.blocks()).into_par_iter().map(load).collect();
+        let mut blocks = blocks.into_iter().collect::<Result<Vec<_>>>()?;
+        blocks.retain(|(block, _)| block.rows > 0);
+        let widths = widths(&blocks.first().ok_or(Unfit::NoRows)?.1.block()?);
+        for (block, loaded) in &blocks[1..] {
+            check_widths(&loaded.block()?, block.list(0), &widths)?;
+        }
+        Ok(Self { blocks })
+    }
+
+    pub fn labels(&self) -> Vec<u32> {
+        self.blocks.iter().flat_map(|(block, _)| load::indices(block.array(1))).copied().collect()
+    }
+
+    fn floats(&self, input: usize) -> Option<Vec<f64>> {
+        let pieces = self.blocks.iter().map(|(block, _)| floats(block, input));
+        Some(pieces.collect::<Option<Vec<_>>>()?.concat())
+    }
+
+    fn features(&self) -> Result<Vec<block::Block<'_>>> {
+        self.blocks.iter().map(|(_, loaded)| loaded.block()).collect()
+    }
+
+    /// What `fit` makes of the rows, and how their sparse features were renumbered for it.
+    pub fn fit<T>(&self, fit: impl FnOnce(&Design) -> Result<T, Unfit>) -> Result<(T, Compaction)> {
+        let blocks = self.features()?;
+        let compaction = Compaction::learn(&blocks);
+        let renumbered: Vec<_> = blocks.iter().map(|block| compaction.apply(block)).collect();
+        let blocks: Vec<_> =
+            renumbered.iter().zip(blocks).map(|(new, old)| new.within(old)).collect();
+        Ok((fit(&Design::new(&blocks, self.floats(2))?)?, compaction))
+    }
+
+    /// None if it would be far larger than the rows.
+    fn gram(&self) -> Result<Option<Gram>> {
+        let features = self.features()?;
+        let rows = features.iter().map(|block| block.rows).sum();
+        if is_short(rows, widths(&features[0]).iter().sum()) {
+            return Ok(None);
+        }
+        let partials = features.iter().zip(&self.blocks);
+        let partials =
+            partials.map(|(x, (block, _))| Gram::of(x, floats(block, 1), floats(block, 2)));
+        let mut gram = partials.reduce(|mut all, partial| {
+            all.merge(&partial);
+            all
+        });
+        let affines: Vec<_> = features[0].features.iter().map(|feature| feature.affine).collect();
+        gram.iter_mut().for_each(|gram| gram.rescale(&affines));
+        Ok(gram)
+    }
+}
+
+/// A block's target or weights, if it has that input.
+pub fn floats(block: &Block, input: usize) -> Option<&[f64]> {
+    block.inputs.get(input).map(|_| load::floats(block.array(input)))
+}
+
+/// Fits from the Gram matrix if that `suits`, without reading a row if the batch was given one;
+/// and else from the rows and their target. The choice depends only on the batch's own features.
+pub fn by_gram_or_rows<O, T>(
+    (batch, rows): (&Batch<O>, &dyn Rows),
+    suits: fn(&Gram) -> bool,
+    from_gram: impl FnOnce(&Gram) -> Result<T, Unfit>,
+    from_rows: impl FnOnce(&Design, &[f64]) -> Result<T, Unfit>,
+) -> Result<(T, Compaction)> {
+    let (gram, training) = match batch.variants[0].states.first() {
+        Some(state) => (Some(super::gram::read(state)?), None),
+        None => Training::load(rows).and_then(|training| Ok((training.gram()?, Some(training))))?,
+    };
+    if let Some(gram) = gram.filter(suits) {
+        return Ok((from_gram(&gram)?, Compaction::default()));
+    }
+    let training = training.map_or_else(|| Training::load(rows), Ok)?;
+    training.fit(|design| from_rows(design, &training.floats(1).unwrap_or_default()))
+}

@@ -1,0 +1,5 @@
+//! The models.
+
+pub mod lasso;
+pub mod logistic;
+pub mod ridge;
