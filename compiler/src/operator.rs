@@ -44,6 +44,15 @@ pub struct Properties {
     /// to the same bytes as its state over fewer (`columns`). Its settings are `{"columns": [..]}`,
     /// places in the longer list. A column that failed reaches such a sum as `Column::failed`.
     pub sliced_by: Option<&'static str>,
+    /// For a sum whose one input is a list: it can also take a second list, of up to 64 masks, and
+    /// then keeps apart the rows that pass different masks (`fuse`). Its settings gain
+    /// `"selections"`, each variant's places in that list. This names the derive that gives one
+    /// variant's state, from `{"columns": [..]}`. A mask that failed comes as `Column::failed`.
+    pub selected_by: Option<&'static str>,
+    /// A map that no row can make fail, so it may be run on rows that a filter would drop (`fuse`).
+    pub never_fails: bool,
+    /// A map that is true where all the masks in its list are (`fuse`).
+    pub conjoins: bool,
     /// A gather that goes over its rows round after round.
     pub loops: bool,
 }
@@ -57,6 +66,9 @@ impl Properties {
         takes_affine: false,
         rescaled_by: None,
         sliced_by: None,
+        selected_by: None,
+        never_fails: false,
+        conjoins: false,
         loops: false,
     };
     pub const FUSES: Self = Self { fuses: true, ..Self::NONE };

@@ -103,6 +103,8 @@ pub enum Type {
     Exprs,
     /// Takes every named argument that no other parameter does, as a list of named expressions.
     NamedExprs,
+    /// Text with `$name`s in it. It comes as a list: the text, then those parameters by name.
+    Sql,
     /// A named pipeline, or one written in place.
     Table,
     /// Any value; the step checks it. The text says what is wanted.
@@ -130,7 +132,7 @@ impl Type {
             (Type::Number(low, high), _) => {
                 value.number().is_some_and(|number| (*low, *high).contains(&number))
             }
-            (Type::Text | Type::Path | Type::OutputPath, kind) => {
+            (Type::Text | Type::Sql | Type::Path | Type::OutputPath, kind) => {
                 matches!(kind, ValueKind::Text(_))
             }
             (Type::Choice(choices), _) => value.text().is_some_and(|text| choices.contains(&text)),
@@ -162,6 +164,7 @@ impl Type {
                 format!("a number{}", limits.iter().flatten().join(" and"))
             }
             Type::Text => "text".into(),
+            Type::Sql => "a query in quotes".into(),
             Type::Path | Type::OutputPath => "a path in quotes".into(),
             Type::Choice(choices) => choices.iter().map(|one| format!("\"{one}\"")).join(" or "),
             Type::Names => "names".into(),

@@ -70,7 +70,10 @@ impl Checker<'_> {
         if param.takes == Type::OutputPath {
             self.claim(&items[0].value)?;
         }
-        if items.len() == 1 && !matches!(param.takes, Type::Exprs | Type::NamedExprs) {
+        if param.takes == Type::Sql {
+            items.extend(self.params_in_text(first.tokens));
+        }
+        if items.len() == 1 && !matches!(param.takes, Type::Exprs | Type::NamedExprs | Type::Sql) {
             return Ok(items.remove(0).value);
         }
         Ok(Value::new(ValueKind::List(items), span_of(first.tokens).to(span_of(last.tokens))))

@@ -8,8 +8,8 @@ use super::{Chain, Checked, Checker};
 use crate::Input;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::sweep::Run;
-use crate::syntax::{self, Name, Token, span_of};
-use crate::value::{Value, ValueKind};
+use crate::syntax::{self, Name, Token, TokenKind, span_of};
+use crate::value::{Item, Value, ValueKind};
 
 /// How many values a parameter may stand for once the parameters inside it are filled in.
 const MAX_SIZE: usize = 10_000_000;
@@ -65,7 +65,7 @@ impl<'a> Checker<'a> {
 
     fn size_of(&self, token: &Token) -> usize {
         match &token.kind {
-            syntax::TokenKind::Param(name) => self.params.get(&**name).map_or(1, |p| p.size + 1),
+            TokenKind::Param(name) => self.params.get(&**name).map_or(1, |p| p.size + 1),
             _ => 1,
         }
     }
@@ -103,6 +103,26 @@ impl<'a> Checker<'a> {
         let kind = self.declared(name, span)?.value.clone()?;
         self.axis_names.insert(name.into());
         Ok(Value::new(kind, span))
+    }
+
+    /// The parameters that are written as `$name` inside these tokens' text, or inside the text of
+    /// a parameter among them.
+    pub(super) fn params_in_text(&mut self, tokens: &[Token]) -> Vec<Item> {
+        let inner = |token: &Token| match &token.kind {
+            TokenKind::Param(name) => self.params.get(&**name).map(|declared| &declared.tokens),
+            _ => None,
+        };
+        let mut names = Vec::new();
+        for token in tokens.iter().chain(tokens.iter().filter_map(inner).flatten()) {
+            let TokenKind::Text(text) = &token.kind else { continue };
+            let name = |rest: &str| rest[..syntax::word_length(rest)].to_string();
+            names.extend(text.split('$').skip(1).map(name));
+        }
+        let item = |name: String| {
+            let value = self.param_value(&name, span_of(tokens)).ok()?;
+            Some(Item { name: Some(name), value })
+        };
+        names.into_iter().filter_map(item).collect()
     }
 
     /// `$name`, where a step goes.

@@ -1,8 +1,11 @@
 //! The recorder: the only way in which a step reads its arguments.
 
+use std::rc::Rc;
+
 use super::{Frame, Lowered, Lowering};
 use crate::catalog::Described;
 use crate::diagnostic::{Diagnostic, Span};
+use crate::graph::unite;
 use crate::plan::Output;
 use crate::value::{Value, ValueKind};
 
@@ -55,6 +58,24 @@ impl Lowering<'_, '_> {
             let message = format!("`{name}` must be {}", argument.param.takes.describe());
             Diagnostic::new(span, message, argument.param.help).into()
         })
+    }
+
+    /// An argument with its parameters still in it, for a step that makes several operators of one
+    /// argument. It fills them in with [`Self::peek`].
+    pub fn written(&self, name: &str) -> &Value {
+        &self.call.argument(name).value
+    }
+
+    /// This variant's form of a written value, and the parameters that were read for it. Those go
+    /// to [`Self::record`] just before the operator that the value ends up in.
+    pub fn peek(&self, written: &Value) -> Lowered<(Value, Vec<Rc<str>>)> {
+        let (mut value, mut params) = (written.clone(), Vec::new());
+        self.assignment.resolve(self.compiler.program, &mut value, &mut params)?;
+        Ok((value, params))
+    }
+
+    pub fn record(&self, params: &[Rc<str>]) {
+        unite(&mut self.reads.borrow_mut(), params);
     }
 
     /// An argument that is a `Type::Choice`, as an enum whose serde names are the choices.

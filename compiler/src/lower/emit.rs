@@ -150,7 +150,7 @@ impl Lowering<'_, '_> {
     /// are trained on.
     pub fn filter(&mut self, mask: NodeId, label: &str) {
         let model = &mut self.frame.model;
-        if model.target.is_some() || model.split.as_ref().is_some_and(|split| split.holds_out) {
+        if model.has_started() {
             model.thinning.push(mask);
         } else {
             self.frame.rows = self.filtered(self.frame.rows, mask, self.step(), label);

@@ -113,6 +113,13 @@ pub struct Score {
     pub higher_is_better: bool,
 }
 
+impl Model {
+    /// There is a target, or a split that holds rows out.
+    pub fn has_started(&self) -> bool {
+        self.target.is_some() || self.split.as_ref().is_some_and(|split| split.holds_out)
+    }
+}
+
 impl Column {
     pub fn new(name: &str, node: NodeId, data_type: DataType) -> Self {
         Self { name: name.into(), node, data_type, role: None, is_encoded: false }

@@ -125,8 +125,7 @@ impl Lowering<'_, '_> {
 
     /// Refuses a step that changes which rows there are once the model has started.
     pub fn require_no_model(&self) -> Lowered {
-        let model = &self.frame.model;
-        if model.target.is_none() && !model.split.as_ref().is_some_and(|split| split.holds_out) {
+        if !self.frame.model.has_started() {
             return Ok(());
         }
         Err(self.error(

@@ -10,6 +10,7 @@
 use super::Optimized;
 
 pub(super) fn apply(draft: &mut Optimized) {
+    super::fuse_filters::apply(draft);
     for id in draft.live() {
         draft.graph[id].is_fused = draft.graph[id].properties().fuses;
     }

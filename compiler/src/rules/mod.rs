@@ -4,6 +4,7 @@ mod affine;
 mod columns;
 mod fold_stats;
 mod fuse;
+mod fuse_filters;
 mod hoist;
 mod nest;
 

@@ -154,7 +154,7 @@ fn quoted(text: &str) -> Option<(String, usize)> {
     Some((text[1..end].replace(&quote.repeat(2), quote).replace("\r\n", "\n"), end + 1))
 }
 
-fn word_length(text: &str) -> usize {
+pub(crate) fn word_length(text: &str) -> usize {
     let is_mark = |c| ('\u{300}'..='\u{36f}').contains(&c);
     text.find(|c: char| !(c.is_alphanumeric() || c == '_' || is_mark(c))).unwrap_or(text.len())
 }

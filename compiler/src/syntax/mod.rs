@@ -5,6 +5,7 @@
 
 mod lexer;
 
+pub(crate) use lexer::word_length;
 pub use lexer::{Token, TokenKind, lex};
 
 use crate::diagnostic::{Diagnostic, Span};

@@ -48,7 +48,7 @@ impl Runner {
             gather: |_, _, _| Err(mismatch()),
             derive: |_, _| Err(mismatch()),
             query: |_, _, _| Err(mismatch()),
-            takes_failures: O::PROPERTIES.sliced_by.is_some(),
+            takes_failures: O::PROPERTIES.sliced_by.or(O::PROPERTIES.selected_by).is_some(),
         }
     }
 
