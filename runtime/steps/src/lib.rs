@@ -1,5 +1,6 @@
 //! The steps of the language, a file each: its signature, its lowering, then its operators.
 
+pub mod expr;
 mod features;
 mod linear;
 pub mod load;

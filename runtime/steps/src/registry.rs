@@ -4,11 +4,14 @@ use std::collections::HashMap;
 
 use sheaf_compiler::{Language, Step};
 
+use crate::expr;
 use crate::models::{lasso, logistic, ridge};
 use crate::operator::Runner;
 use crate::results::{predictions, score};
 use crate::roles::{folds, holdout, keep, parts, target};
+use crate::tables::{aggregate, derive, distinct, explode, filter, join, limit};
 use crate::tables::{collect, read, select, unite, write};
+use crate::tables::{sample, sort, sql, union, window};
 use crate::{features, metrics, model, values};
 
 #[derive(Clone)]
@@ -31,6 +34,17 @@ impl Registry {
         r.add(select::SELECT, &[]);
         r.add(select::DROP, &[]);
         r.add(collect::STEP, &[Runner::query::<unite::Unite>()]);
+        r.add(filter::STEP, &[Runner::map::<expr::Compute>(), Runner::map::<expr::All>()]);
+        r.add(derive::STEP, &[Runner::map::<expr::Evaluate>(), Runner::query::<window::Windows>()]);
+        r.add(aggregate::STEP, &aggregate::operators());
+        r.add(join::STEP, &[Runner::query::<join::Join>()]);
+        r.add(union::STEP, &[]);
+        r.add(distinct::STEP, &[Runner::query::<distinct::Distinct>()]);
+        r.add(sort::STEP, &[Runner::query::<sort::Sort>()]);
+        r.add(limit::STEP, &[Runner::query::<limit::Limit>()]);
+        r.add(explode::STEP, &[Runner::query::<explode::Explode>()]);
+        r.add(sample::STEP, &[Runner::query::<sample::Number>(), Runner::map::<sample::Draw>()]);
+        r.add(sql::STEP, &[Runner::query::<sql::Sql>()]);
 
         r.add(target::STEP, &[Runner::map::<target::Class>(), Runner::map::<target::Number>()]);
         r.add(keep::STEP, &[]);

@@ -1,0 +1,31 @@
+//! Expressions: DataFusion's SQL, with the language's quoting and arithmetic.
+//!
+//! An argument becomes [`Atom`]s, which steps may cut into pieces. A piece is [`check`]ed against
+//! the frame and becomes a [`Program`]: SQL over numbered inputs, which is all that an operator's
+//! settings hold. Nothing in a program depends on column names or spelling, so equal expressions
+//! share one node.
+
+mod arithmetic;
+mod atoms;
+mod calls;
+mod chains;
+mod check;
+mod evaluate;
+mod functions;
+mod program;
+mod strict;
+mod template;
+mod total;
+mod traps;
+
+pub use self::atoms::{Atom, Call, atoms, conjuncts, label, lift_calls, named_atoms, span_of};
+pub use self::calls::{Calls, CheckedCall};
+pub use self::chains::flatten_chains;
+pub use self::check::{Checked, Place, check, explain};
+pub use self::evaluate::{
+    All, Compute, Evaluate, all_true, column, condition, emit, require_condition,
+};
+pub use self::functions::{Functions, Tables, simplify};
+pub use self::program::{Program, evaluate};
+pub use self::strict::strict;
+pub use self::template::{parser, sql_token};

@@ -1,0 +1,360 @@
+//! `sum` and `avg`. Integers and decimals are added exactly, and fail on overflow. Floats are added
+//! in twice their precision, so the order of the rows almost never changes a digit.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, Decimal128Array, Float64Array,
+    Int64Array,
+};
+use arrow::buffer::NullBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float64Type, Int64Type};
+use datafusion::common::{ScalarValue, exec_err, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::AggregateOrderSensitivity;
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF,
+    Signature, Volatility,
+};
+use sheaf_compiler::types;
+
+use super::arithmetic::{MAX_DIGITS, exact, fits_digits};
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Total {
+    is_mean: bool,
+    signature: Signature,
+}
+
+impl Total {
+    pub fn named(name: &str) -> Option<Arc<AggregateUDF>> {
+        let signature = Signature::any(1, Volatility::Immutable);
+        let total = Self { is_mean: name == "avg", signature };
+        matches!(name, "sum" | "avg").then(|| Arc::new(AggregateUDF::new_from_impl(total)))
+    }
+
+    fn totals(&self, args: &AccumulatorArgs) -> Result<Totals> {
+        let input = args.expr_fields[0].data_type();
+        let (worked, output) =
+            (self.worked_in(input)?, self.return_type(std::slice::from_ref(input))?);
+        Ok(Totals { is_mean: self.is_mean, worked, output, groups: Vec::new() })
+    }
+
+    fn worked_in(&self, input: &DataType) -> Result<DataType> {
+        match (input, exact(input)) {
+            (DataType::Decimal128(..), Some(_)) => Ok(input.clone()),
+            (_, Some((digits, scale))) if input.is_decimal() || *input == DataType::UInt64 => {
+                Ok(DataType::Decimal128(digits, scale as i8))
+            }
+            (DataType::Boolean | DataType::Duration(_), _) | (_, Some(_)) => Ok(DataType::Int64),
+            _ if input.is_numeric() => Ok(DataType::Float64),
+            _ => plan_err!(
+                "`{}` needs numbers, not {}\nhelp: `cast(x as double)` reads a number from text",
+                self.name(),
+                types::describe(input)
+            ),
+        }
+    }
+}
+
+impl AggregateUDFImpl for Total {
+    fn name(&self) -> &str {
+        if self.is_mean { "avg" } else { "sum" }
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, inputs: &[DataType]) -> Result<DataType> {
+        Ok(match self.worked_in(&inputs[0])? {
+            _ if matches!(inputs[0], DataType::Duration(_)) => inputs[0].clone(),
+            _ if self.is_mean => DataType::Float64,
+            DataType::Decimal128(_, scale) => DataType::Decimal128(MAX_DIGITS, scale),
+            other => other,
+        })
+    }
+
+    fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        let parts = [("count", DataType::Int64), ("total", DataType::Decimal128(38, 10))];
+        let field = |(part, of)| Arc::new(Field::new(format!("{}[{part}]", args.name), of, true));
+        Ok(parts.map(field).into())
+    }
+
+    fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(Box::new(Sliding { totals: self.totals(&args)?, unbounded: [0; 3] }))
+    }
+
+    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
+        true
+    }
+
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(self.totals(&args)?))
+    }
+
+    fn reverse_expr(&self) -> ReversedUDAF {
+        ReversedUDAF::Identical
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        AggregateOrderSensitivity::Insensitive
+    }
+}
+
+/// One group's sum. For floats, `total` holds the bits of two: the sum, and what rounding left out.
+#[derive(Clone, Copy, Debug, Default)]
+struct Tally {
+    count: i64,
+    total: i128,
+}
+
+impl Tally {
+    fn floats(self) -> (f64, f64) {
+        (f64::from_bits(self.total as u64), f64::from_bits((self.total >> 64) as u64))
+    }
+
+    /// Knuth's two-sum.
+    fn add_float(&mut self, value: f64, lost_before: f64) {
+        let (old, lost) = self.floats();
+        let sum = old + value;
+        let seen = sum - old;
+        let lost = lost + lost_before + ((old - (sum - seen)) + (value - seen));
+        self.total = i128::from(sum.to_bits()) | i128::from(lost.to_bits()) << 64;
+    }
+
+    /// True on overflow.
+    fn add_exact(&mut self, value: i128) -> bool {
+        let overflowed;
+        (self.total, overflowed) = self.total.overflowing_add(value);
+        overflowed
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Totals {
+    is_mean: bool,
+    worked: DataType,
+    output: DataType,
+    groups: Vec<Tally>,
+}
+
+fn overflow<T>(room: &str) -> Result<T> {
+    exec_err!("overflow: a sum does not fit in {room}")
+}
+
+impl Totals {
+    fn add<T: ArrowPrimitiveType>(
+        &mut self,
+        values: &ArrayRef,
+        (groups, wanted): (&[usize], Option<NullBuffer>),
+        add: impl Fn(&mut Tally, T::Native) -> bool,
+    ) -> Result<()> {
+        let values = values.as_primitive::<T>().values();
+        let (tallies, mut overflowed) = (self.groups.as_mut_slice(), false);
+        let mut one = |group: usize, value| {
+            tallies[group].count += 1;
+            overflowed |= add(&mut tallies[group], value);
+        };
+        match wanted {
+            None => groups.iter().zip(values).for_each(|(group, value)| one(*group, *value)),
+            Some(wanted) => wanted.valid_indices().for_each(|row| one(groups[row], values[row])),
+        }
+        if overflowed { overflow("38 digits") } else { Ok(()) }
+    }
+
+    fn float(&self, tally: Tally) -> f64 {
+        let divisor = if self.is_mean { tally.count as f64 } else { 1.0 };
+        match (&self.worked, tally.floats()) {
+            (DataType::Float64, (sum, lost)) if sum.is_finite() => (sum + lost) / divisor,
+            (DataType::Float64, (sum, _)) if sum.is_nan() => f64::NAN,
+            (DataType::Float64, (sum, _)) => sum,
+            (DataType::Decimal128(_, scale), _) => {
+                tally.total as f64 / (10f64.powi(i32::from(*scale)) * divisor)
+            }
+            _ => tally.total as f64 / divisor,
+        }
+    }
+
+    fn results(&self, tallies: &[Tally]) -> Result<ArrayRef> {
+        let each = || tallies.iter().map(|tally| (tally.count > 0).then_some(*tally));
+        match self.output {
+            DataType::Float64 => {
+                let floats = each().map(|tally| tally.map(|tally| self.float(tally)));
+                Ok(Arc::new(floats.collect::<Float64Array>()))
+            }
+            DataType::Decimal128(..) if tallies.iter().all(|tally| fits_digits(tally.total)) => {
+                let totals: Decimal128Array = each().map(|tally| Some(tally?.total)).collect();
+                Ok(Arc::new(totals.with_data_type(self.output.clone())))
+            }
+            DataType::Decimal128(..) => overflow("38 digits"),
+            _ => {
+                let narrow = |tally: Tally| {
+                    let divisor = if self.is_mean { tally.count } else { 1 };
+                    let total = i64::try_from(tally.total / i128::from(divisor));
+                    total.or_else(|_| overflow("a 64-bit integer"))
+                };
+                let totals = each().map(|tally| tally.map(narrow).transpose());
+                Ok(cast(&totals.collect::<Result<Int64Array>>()?, &self.output)?)
+            }
+        }
+    }
+}
+
+impl GroupsAccumulator for Totals {
+    fn update_batch(
+        &mut self,
+        values: &[ArrayRef],
+        groups: &[usize],
+        filter: Option<&BooleanArray>,
+        count: usize,
+    ) -> Result<()> {
+        self.groups.resize(count, Tally::default());
+        let values = match values[0].data_type() {
+            same if *same == self.worked => values[0].clone(),
+            _ => cast(&values[0], &self.worked)?,
+        };
+        let mut wanted = values.nulls().cloned();
+        if let Some(filter) = filter {
+            wanted = NullBuffer::union(wanted.as_ref(), filter.nulls());
+            wanted = NullBuffer::union(wanted.as_ref(), Some(&filter.values().clone().into()));
+        }
+        let rows = (groups, wanted);
+        match self.worked {
+            DataType::Float64 => self.add::<Float64Type>(&values, rows, |tally, value| {
+                tally.add_float(value, 0.0);
+                false
+            }),
+            DataType::Int64 => {
+                self.add::<Int64Type>(&values, rows, |tally, value| tally.add_exact(value.into()))
+            }
+            _ => self.add::<Decimal128Type>(&values, rows, Tally::add_exact),
+        }
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
+        self.groups.resize(count, Tally::default());
+        let counts = states[0].as_primitive::<Int64Type>().values();
+        let totals = states[1].as_primitive::<Decimal128Type>().values();
+        let is_float = self.worked == DataType::Float64;
+        for ((group, &count), &total) in groups.iter().zip(counts).zip(totals) {
+            let tally = &mut self.groups[*group];
+            tally.count += count;
+            if is_float {
+                let (sum, lost) = Tally { count, total }.floats();
+                tally.add_float(sum, lost);
+            } else if tally.add_exact(total) {
+                return overflow("38 digits");
+            }
+        }
+        Ok(())
+    }
+
+    fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
+        let tallies = emit.take_needed(&mut self.groups);
+        self.results(&tallies)
+    }
+
+    fn state(&mut self, emit: EmitTo) -> Result<Vec<ArrayRef>> {
+        let tallies = emit.take_needed(&mut self.groups);
+        let counts = Int64Array::from_iter_values(tallies.iter().map(|tally| tally.count));
+        let totals = Decimal128Array::from_iter_values(tallies.iter().map(|tally| tally.total));
+        Ok(vec![Arc::new(counts), Arc::new(totals)])
+    }
+
+    fn convert_to_state(
+        &self,
+        values: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
+        let (worked, output) = (self.worked.clone(), self.output.clone());
+        let mut each = Totals { is_mean: self.is_mean, worked, output, groups: Vec::new() };
+        let rows: Vec<usize> = (0..values[0].len()).collect();
+        each.update_batch(values, &rows, filter, rows.len())?;
+        each.state(EmitTo::All)
+    }
+
+    fn size(&self) -> usize {
+        self.groups.capacity() * size_of::<Tally>()
+    }
+}
+
+/// One group, from which a window can also take rows out again.
+#[derive(Debug)]
+struct Sliding {
+    totals: Totals,
+    /// How many are infinity, minus infinity and NaN. Added in, they could never be taken out.
+    unbounded: [i64; 3],
+}
+
+impl Sliding {
+    const UNBOUNDED: [f64; 3] = [f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+
+    fn shift(&mut self, values: &ArrayRef, sign: i64) -> Result<()> {
+        self.totals.groups.resize(1, Tally::default());
+        let tally = &mut self.totals.groups[0];
+        let values = cast(values, &self.totals.worked)?;
+        tally.count += sign * (values.len() - values.null_count()) as i64;
+        let mut add = |value: i128| tally.add_exact(value * i128::from(sign));
+        let overflowed = match self.totals.worked {
+            DataType::Int64 => {
+                values.as_primitive::<Int64Type>().iter().flatten().any(|v| add(v.into()))
+            }
+            DataType::Float64 => {
+                for value in values.as_primitive::<Float64Type>().iter().flatten() {
+                    match value.is_finite() {
+                        true => tally.add_float(value * sign as f64, 0.0),
+                        false if value.is_nan() => self.unbounded[2] += sign,
+                        false => self.unbounded[usize::from(value < 0.0)] += sign,
+                    }
+                }
+                false
+            }
+            _ => values.as_primitive::<Decimal128Type>().iter().flatten().any(add),
+        };
+        if overflowed { overflow("38 digits") } else { Ok(()) }
+    }
+
+    fn tally(&self) -> Tally {
+        let mut tally = self.totals.groups.first().copied().unwrap_or_default();
+        let present = Self::UNBOUNDED.into_iter().zip(self.unbounded).filter(|(_, n)| *n > 0);
+        present.for_each(|(value, _)| tally.add_float(value, 0.0));
+        tally
+    }
+}
+
+impl Accumulator for Sliding {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.shift(&values[0], 1)
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.shift(&values[0], -1)
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.totals.merge_batch(states, &vec![0; states[0].len()], 1)
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        ScalarValue::try_from_array(&self.totals.results(&[self.tally()])?, 0)
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        let Tally { count, total } = self.tally();
+        Ok(vec![count.into(), ScalarValue::Decimal128(Some(total), 38, 10)])
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.totals.size()
+    }
+}

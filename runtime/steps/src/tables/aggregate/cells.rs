@@ -1,0 +1,239 @@
+//! Runs DataFusion's accumulators over groups of rows.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, UInt64Array};
+use arrow::compute::{
+    SortColumn, SortOptions, cast, concat, lexsort_to_indices, take, take_arrays, take_record_batch,
+};
+use arrow::datatypes::{DataType, UInt64Type};
+use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
+use datafusion::physical_expr::GroupsAccumulatorAdapter;
+use datafusion::physical_expr::aggregate::LoweredAggregate;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::groups::Groups;
+use crate::expr::{self, Calls, CheckedCall};
+use crate::operator::{Result, State, batch_of};
+
+/// The aggregates whose state is a few numbers, and which ignore the order of the rows.
+const SMALL: &[&str] = &[
+    "count",
+    "sum",
+    "avg",
+    "min",
+    "max",
+    "bool_and",
+    "bool_or",
+    "bit_and",
+    "bit_or",
+    "bit_xor",
+    "var",
+    "var_pop",
+    "stddev",
+    "stddev_pop",
+];
+
+/// Its inputs start with the keys.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Aggregation {
+    pub keys: Vec<DataType>,
+    pub calls: Calls,
+}
+
+/// A cell is the rows with the same keys and the same pattern: a bit for each mask that they pass.
+/// The columns are the pattern, the keys, and then each call's state.
+pub(super) struct Cells(pub RecordBatch);
+
+impl Cells {
+    pub const FIELD: &str = "cells";
+
+    pub fn of(state: &State) -> Result<Self> {
+        Ok(Self(state.field(Self::FIELD)?.as_struct().into()))
+    }
+
+    pub fn into_array(self) -> ArrayRef {
+        Arc::new(StructArray::from(self.0))
+    }
+
+    pub fn patterns(&self) -> &[u64] {
+        self.0.column(0).as_primitive::<UInt64Type>().values()
+    }
+}
+
+type Accumulators = Vec<Box<dyn GroupsAccumulator>>;
+
+fn lowered(call: &CheckedCall) -> Result<&LoweredAggregate> {
+    Ok(call.program.compiled()?.aggregate()?)
+}
+
+fn accumulator(call: &LoweredAggregate) -> Result<Box<dyn GroupsAccumulator>> {
+    let function = call.aggregate.clone();
+    Ok(match function.groups_accumulator_supported() {
+        true => function.create_groups_accumulator()?,
+        false => Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator())),
+    })
+}
+
+impl Aggregation {
+    pub fn has_small_states(&self) -> bool {
+        let is_small = |LoweredAggregate { aggregate, order_bys, .. }: &LoweredAggregate| {
+            SMALL.contains(&aggregate.fun().name())
+                && !aggregate.is_distinct()
+                && order_bys.is_empty()
+        };
+        self.calls.all.iter().all(|call| lowered(call).is_ok_and(is_small))
+    }
+
+    /// The cells of some rows.
+    pub fn cells(&self, inputs: &[ArrayRef], patterns: UInt64Array) -> Result<Cells> {
+        let rows = patterns.len();
+        let mut keys: Vec<ArrayRef> = vec![Arc::new(patterns)];
+        keys.extend_from_slice(&inputs[..self.keys.len()]);
+        let groups = Groups::of(&keys, rows)?;
+        let accumulators = self.accumulate(inputs, &groups.ids, groups.firsts.len())?;
+        states(&keys, &groups, accumulators)
+    }
+
+    /// The cells of all the rows of some cells, of which there is at least one set.
+    pub fn merge(&self, parts: &[Cells]) -> Result<Cells> {
+        let column = |at| concat(&parts.iter().map(|part| &**part.0.column(at)).collect_vec());
+        let columns: Vec<ArrayRef> = (0..parts[0].0.num_columns()).map(column).try_collect()?;
+        let (keys, partials) = columns.split_at(1 + self.keys.len());
+        let groups = Groups::of(keys, keys[0].len())?;
+        states(keys, &groups, self.combine(partials, &groups.ids, groups.firsts.len())?)
+    }
+
+    /// The finished table, from merged cells.
+    pub fn finish(&self, cells: &Cells) -> Result<RecordBatch> {
+        let (keys, partials) = cells.0.columns()[1..].split_at(self.keys.len());
+        let groups = match cells.patterns().iter().all_equal() {
+            true => Groups::distinct(cells.0.num_rows()),
+            false => Groups::of(keys, cells.0.num_rows())?,
+        };
+        self.results(keys, &groups, self.combine(partials, &groups.ids, self.count(&groups))?)
+    }
+
+    /// The finished table, from all the rows.
+    pub fn whole(&self, inputs: &[ArrayRef], rows: usize) -> Result<RecordBatch> {
+        let keys = &inputs[..self.keys.len()];
+        let groups = Groups::of(keys, rows)?;
+        self.results(keys, &groups, self.accumulate(inputs, &groups.ids, self.count(&groups))?)
+    }
+
+    /// Without keys there is one group, even of no rows.
+    fn count(&self, groups: &Groups) -> usize {
+        if self.keys.is_empty() { 1 } else { groups.firsts.len() }
+    }
+
+    fn accumulate(&self, inputs: &[ArrayRef], ids: &[usize], count: usize) -> Result<Accumulators> {
+        let one = |call: &CheckedCall| {
+            let own = call.inputs.iter().map(|at| inputs[*at].clone()).collect();
+            let batch = call.program.compiled()?.batch(own, ids.len())?;
+            let mut accumulator = accumulator(lowered(call)?)?;
+            match in_call_order(lowered(call)?, &batch, ids)? {
+                Some((batch, ids)) => {
+                    update(&mut *accumulator, lowered(call)?, &batch, &ids, count)?
+                }
+                None => update(&mut *accumulator, lowered(call)?, &batch, ids, count)?,
+            }
+            Ok(accumulator)
+        };
+        self.calls.all.iter().map(one).collect()
+    }
+
+    fn combine(
+        &self,
+        mut partials: &[ArrayRef],
+        ids: &[usize],
+        count: usize,
+    ) -> Result<Accumulators> {
+        let one = |call: &CheckedCall| {
+            let own;
+            (own, partials) = partials.split_at(lowered(call)?.aggregate.state_fields()?.len());
+            let mut accumulator = accumulator(lowered(call)?)?;
+            accumulator.merge_batch(own, ids, count)?;
+            Ok(accumulator)
+        };
+        self.calls.all.iter().map(one).collect()
+    }
+
+    fn results(
+        &self,
+        keys: &[ArrayRef],
+        groups: &Groups,
+        all: Accumulators,
+    ) -> Result<RecordBatch> {
+        let mut columns = take_arrays(keys, &groups.firsts, None)?;
+        let options = Some(SortOptions::default().nulls_last());
+        let order =
+            columns.iter().map(|key| SortColumn { values: key.clone(), options }).collect_vec();
+        if self.count(groups) == 0 {
+            columns
+                .extend(self.calls.all.iter().map(|c| arrow::array::new_empty_array(&c.data_type)));
+            return batch_of(columns, 0);
+        }
+        for (mut accumulator, call) in all.into_iter().zip(&self.calls.all) {
+            columns.push(cast(&accumulator.evaluate(EmitTo::All)?, &call.data_type)?);
+        }
+        let table = batch_of(columns, self.count(groups))?;
+        if order.is_empty() {
+            return Ok(table);
+        }
+        Ok(take_record_batch(&table, &lexsort_to_indices(&order, None)?)?)
+    }
+}
+
+fn states(keys: &[ArrayRef], groups: &Groups, accumulators: Accumulators) -> Result<Cells> {
+    let mut columns = Vec::new();
+    for key in keys {
+        let firsts = take(key, &groups.firsts, None)?;
+        // A view would keep all of its block's text alive.
+        columns
+            .push(firsts.as_string_view_opt().map_or(firsts.clone(), |text| Arc::new(text.gc())));
+    }
+    for mut accumulator in accumulators {
+        columns.extend(accumulator.state(EmitTo::All)?);
+    }
+    Ok(Cells(batch_of(columns, groups.firsts.len())?))
+}
+
+/// For a call with an `order by`: the rows and their groups in that order, with ties as they were.
+fn in_call_order(
+    call: &LoweredAggregate,
+    batch: &RecordBatch,
+    ids: &[usize],
+) -> Result<Option<(RecordBatch, Vec<usize>)>> {
+    if call.aggregate.order_bys().is_empty() || batch.num_columns() == 0 {
+        return Ok(None);
+    }
+    let keys = call.order_bys.iter().map(|key| key.evaluate_to_sort_column(batch));
+    let mut keys: Vec<SortColumn> = keys.try_collect()?;
+    let places = UInt64Array::from_iter_values(0..ids.len() as u64);
+    keys.push(SortColumn { values: Arc::new(places), options: None });
+    let order = lexsort_to_indices(&keys, None)?;
+    let ids = order.values().iter().map(|row| ids[*row as usize]).collect();
+    Ok(Some((take_record_batch(batch, &order)?, ids)))
+}
+
+fn update(
+    accumulator: &mut dyn GroupsAccumulator,
+    call: &LoweredAggregate,
+    batch: &RecordBatch,
+    ids: &[usize],
+    count: usize,
+) -> Result<()> {
+    let filter =
+        call.filter.as_ref().map(|filter| expr::evaluate(filter, batch, None)).transpose()?;
+    let filter = filter.map(|filter| expr::all_true([&filter], ids.len()).into());
+    let mut arguments = call.aggregate.expressions();
+    arguments.extend(call.aggregate.order_bys().iter().map(|key| key.expr.clone()));
+    let values = arguments.iter().map(|argument| expr::evaluate(argument, batch, filter.as_ref()));
+    Ok(accumulator.update_batch(
+        &values.try_collect::<_, Vec<_>, _>()?,
+        ids,
+        filter.as_ref(),
+        count,
+    )?)
+}

@@ -1,0 +1,219 @@
+//! Runs a DataFusion plan over a query's tables.
+//!
+//! DataFusion keeps no order by itself. A plan is made repeatable in one of two ways: it runs in
+//! one partition, or it ends in a sort whose last key is [`ROW`].
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array, new_null_array};
+use arrow::compute::SortOptions;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Column;
+use datafusion::datasource::{TableType, provider_as_source};
+use datafusion::error::Result as Planned;
+use datafusion::execution::{
+    SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
+};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr, expressions};
+use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::prelude::SessionConfig;
+use futures::StreamExt;
+
+use crate::operator::{QueryInput, Result, Table, in_order};
+
+/// A column that rises with a row's place in its table.
+pub(super) const ROW: &str = "row";
+
+/// One table as DataFusion sees it.
+#[derive(Clone)]
+pub(super) struct Source {
+    schema: SchemaRef,
+    origins: Vec<Origin>,
+    /// There is none while a query is only being checked.
+    table: Option<Arc<dyn Table>>,
+    partitions: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Column(usize),
+    Row,
+    /// The query names it, but nothing depends on its values.
+    Unread,
+}
+
+impl Source {
+    /// A table with its users' names. `read` lists the fields that the table's columns are.
+    pub fn named(schema: SchemaRef, read: &[usize], table: Option<Arc<dyn Table>>) -> Self {
+        let origin = |at| read.binary_search(&at).map_or(Origin::Unread, Origin::Column);
+        let origins = (0..schema.fields().len()).map(origin).collect();
+        Self { schema, origins, table, partitions: 1 }
+    }
+}
+
+/// A plan that reads a table's columns and [`ROW`], under the name `alias`.
+pub(super) fn scan(
+    table: &Arc<dyn Table>,
+    alias: &str,
+    partitions: usize,
+) -> Result<LogicalPlanBuilder> {
+    let schema = table.schema();
+    let row = Arc::new(Field::new(ROW, DataType::UInt64, false));
+    let source = Source {
+        schema: Arc::new(Schema::new(
+            schema.fields().iter().cloned().chain([row]).collect::<Vec<_>>(),
+        )),
+        origins: (0..schema.fields().len()).map(Origin::Column).chain([Origin::Row]).collect(),
+        table: Some(table.clone()),
+        partitions: partitions.clamp(1, table.pieces().max(1)),
+    };
+    Ok(LogicalPlanBuilder::scan(alias, provider_as_source(Arc::new(source)), None)?)
+}
+
+pub(super) fn column(alias: &str, name: &str) -> Expr {
+    Expr::Column(Column::new(Some(alias), name))
+}
+
+/// A scanned table's own columns, and those that are carried.
+pub(super) fn columns(table: &Arc<dyn Table>, alias: &str) -> (Vec<Expr>, Vec<Expr>) {
+    let mut own: Vec<_> = table.schema().fields().iter().map(|f| column(alias, f.name())).collect();
+    let carried = own.split_off(table.own());
+    (own, carried)
+}
+
+pub(super) fn session(partitions: usize) -> SessionState {
+    let mut config = SessionConfig::new().with_target_partitions(partitions);
+    config.options_mut().optimizer.enable_round_robin_repartition = false;
+    let mut state = SessionStateBuilder::new().with_config(config).build();
+    state.mark_start_execution();
+    state
+}
+
+/// Hands the plan's batches to `take`, in order.
+pub(super) fn run(
+    plan: LogicalPlan,
+    partitions: usize,
+    input: &QueryInput,
+    mut take: impl FnMut(RecordBatch) -> Result<()>,
+) -> Result<()> {
+    tokio::runtime::Handle::current().block_on(async {
+        let plan = session(partitions).create_physical_plan(&plan).await?;
+        let mut batches = execute_stream(plan, input.context.clone())?;
+        while let Some(batch) = batches.next().await {
+            take(batch?)?;
+        }
+        Ok(())
+    })
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("table")
+    }
+}
+
+#[async_trait]
+impl TableProvider for Source {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        limit: Option<usize>,
+    ) -> Planned<Arc<dyn ExecutionPlan>> {
+        let mut source = self.clone();
+        if let Some(projection) = projection {
+            source.schema = Arc::new(self.schema.project(projection)?);
+            source.origins = projection.iter().map(|at| self.origins[*at]).collect();
+        }
+        let ordering =
+            source.origins.iter().position(|origin| *origin == Origin::Row).and_then(|at| {
+                let row = Arc::new(expressions::Column::new(ROW, at));
+                LexOrdering::new([PhysicalSortExpr::new(row, SortOptions::default().nulls_last())])
+            });
+        let partition = |index| Arc::new(Partition { source: source.clone(), index }) as _;
+        let partitions = (0..source.partitions).map(partition).collect();
+        let schema = source.schema.clone();
+        Ok(Arc::new(StreamingTableExec::try_new(schema, partitions, None, ordering, false, limit)?))
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Partition {
+    source: Source,
+    index: usize,
+}
+
+impl Partition {
+    fn shaped(&self, batch: &RecordBatch, first_row: u64) -> Planned<RecordBatch> {
+        let Source { schema, origins, .. } = &self.source;
+        let rows = batch.num_rows();
+        let array = |(origin, field): (&Origin, &Arc<Field>)| -> ArrayRef {
+            match origin {
+                Origin::Column(at) => batch.column(*at).clone(),
+                Origin::Row => {
+                    Arc::new(UInt64Array::from_iter_values(first_row..first_row + rows as u64))
+                }
+                Origin::Unread => new_null_array(field.data_type(), rows),
+            }
+        };
+        let arrays = origins.iter().zip(schema.fields()).map(array).collect();
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
+    }
+
+    /// Stops when `send` gives false.
+    fn read(&self, send: impl Fn(RecordBatch) -> bool) -> Planned<()> {
+        let Source { table: Some(table), partitions, .. } = &self.source else { return Ok(()) };
+        let pass_on = |batches: &mut dyn Iterator<Item = Result<RecordBatch>>, mut row: u64| {
+            for batch in batches {
+                let batch = self.shaped(&batch?, row)?;
+                row += batch.num_rows() as u64;
+                if batch.num_rows() > 0 && !send(batch) {
+                    return Ok(false);
+                }
+            }
+            Planned::Ok(true)
+        };
+        if *partitions == 1 {
+            return pass_on(&mut in_order(&**table), 0).map(drop);
+        }
+        for piece in (self.index..table.pieces()).step_by(*partitions) {
+            if !pass_on(&mut table.read(piece)?.into_iter().map(Ok), (piece as u64) << 32)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl PartitionStream for Partition {
+    fn schema(&self) -> &SchemaRef {
+        &self.source.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        const BATCHES_AHEAD: usize = 16;
+        let mut stream =
+            RecordBatchReceiverStream::builder(self.source.schema.clone(), BATCHES_AHEAD);
+        let (partition, sender) = (self.clone(), stream.tx());
+        stream.spawn_blocking(move || {
+            partition.read(|batch| sender.blocking_send(Ok(batch)).is_ok())
+        });
+        stream.build()
+    }
+}
