@@ -265,6 +265,11 @@ impl Lowering<'_, '_> {
         }
     }
 
+    /// Whether a node is worked out apart for each `by:` key.
+    pub fn is_by_key(&self, node: NodeId) -> bool {
+        self.compiler.graph[node].node.by.is_some()
+    }
+
     /// The operator that makes a node, and the columns that it reads.
     pub fn maker(&self, node: NodeId) -> Option<(&Op, &[NodeId])> {
         let node = &self.compiler.graph[node].node;

@@ -64,12 +64,10 @@ enum Method {
 }
 
 impl Index {
-    /// `prefixes` are rising numbers of columns, each short of the whole, that are searched too. Only
-    /// dense rows may have any, and not under the cosine.
-    pub fn new(matrix: Arc<Matrix>, metric: Metric, prefixes: &[usize]) -> Self {
+    pub fn new(matrix: Arc<Matrix>, metric: Metric) -> Self {
         let method = if matrix.is_mostly_dense() {
             let points = Points::new(&matrix, metric, 0);
-            Method::Tree(Tree::new(&points, prefixes))
+            Method::Tree(Tree::new(&points))
         } else if metric.norm() == Norm::Squares {
             let lengths = matrix.squared_norms().into_iter().map(f32::sqrt).collect();
             Method::Products(Targets::new(matrix.clone(), (0..matrix.rows()).collect()), lengths)
@@ -81,10 +79,13 @@ impl Index {
 
     /// For each prefix and then for the whole width: each query's `k` nearest rows, nearest first. A
     /// tie goes to the earlier row. `k` is from 1 to the number of training rows.
-    pub fn search(&self, queries: &Matrix, k: usize) -> Vec<Vec<Neighbour>> {
+    ///
+    /// `prefixes` are rising numbers of columns, each short of the whole. Only dense rows may have
+    /// any, and not under the cosine.
+    pub fn search(&self, queries: &Matrix, prefixes: &[usize], k: usize) -> Vec<Vec<Neighbour>> {
         let found = match &self.method {
             Method::Tree(tree) => {
-                tree.search(&Points::new(queries, self.metric, 1), self.metric.norm(), k)
+                tree.search(&Points::new(queries, self.metric, 1), self.metric.norm(), prefixes, k)
             }
             Method::Products(targets, lengths) => {
                 vec![by_runs(queries, k, |rows, best| {
@@ -228,13 +229,23 @@ impl Points {
 }
 
 /// Each neighbour's row and its share of the vote: equal, or by the inverse of its distance. Then
-/// rows at no distance, if there are any, share the whole vote.
-pub fn shares(neighbours: &[Neighbour], by_distance: bool) -> impl Iterator<Item = (usize, f64)> {
+/// rows at no distance, if there are any, share the whole vote. `row_weights` multiply the shares,
+/// unless that leaves no vote at all.
+pub fn shares<'a>(
+    neighbours: &'a [Neighbour],
+    by_distance: bool,
+    row_weights: Option<&'a [f64]>,
+) -> impl Iterator<Item = (usize, f64)> {
     let has_twin = neighbours.first().is_some_and(|nearest| nearest.distance == 0.0);
-    let weight = move |neighbour: &Neighbour| match (by_distance, has_twin) {
+    let closeness = move |neighbour: &Neighbour| match (by_distance, has_twin) {
         (false, _) => 1.0,
         (true, true) => f64::from(neighbour.distance == 0.0),
         (true, false) => 1.0 / f64::from(neighbour.distance),
+    };
+    let row_weights = row_weights
+        .filter(|weights| neighbours.iter().any(|n| closeness(n) * weights[n.row as usize] > 0.0));
+    let weight = move |n: &Neighbour| {
+        closeness(n) * row_weights.map_or(1.0, |weights| weights[n.row as usize])
     };
     let total: f64 = neighbours.iter().map(weight).sum();
     neighbours.iter().map(move |neighbour| (neighbour.row as usize, weight(neighbour) / total))

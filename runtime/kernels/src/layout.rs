@@ -48,6 +48,15 @@ impl Layout {
         Self { shapes, centre, places, dense_width, width }
     }
 
+    /// The layout of this one's rows and `other`'s together. Their features have the same forms.
+    pub fn united(&self, other: &Layout) -> Layout {
+        let unite = |shapes: (&Shape, &Shape)| match shapes {
+            (Shape::Sparse(a), Shape::Sparse(b)) => Shape::Sparse(distinct(&[&a[..], b].concat())),
+            (shape, _) => shape.clone(),
+        };
+        Layout::new(self.shapes.iter().zip(&other.shapes).map(unite).collect(), self.centre.clone())
+    }
+
     /// A shape per feature, in the features' order.
     pub fn shapes(&self) -> &[Shape] {
         &self.shapes

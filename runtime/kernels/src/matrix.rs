@@ -12,6 +12,9 @@ use crate::block::Block;
 use crate::layout::Layout;
 use crate::simd::{Aligned, LINE, prefetch, sum_pairs, vectorized};
 
+/// How many rows are read at a time: a multiple of the height of every tile of a product.
+const RUN: usize = 96;
+
 #[derive(Clone, Debug)]
 pub struct Matrix {
     rows: usize,
@@ -49,6 +52,19 @@ impl Sparse {
         let start = if row == 0 { 0 } else { self.ends[row - 1] };
         (&self.columns[start..end], &self.values[start..end])
     }
+}
+
+/// A training matrix as plain arrays, for keeping in a state. One of `bytes` and `floats` is empty.
+#[derive(Debug, Default)]
+pub struct Parts {
+    pub rows: usize,
+    pub bytes: Vec<u8>,
+    pub factor: Vec<f32>,
+    pub offset: Vec<f32>,
+    pub floats: Vec<f32>,
+    pub ends: Vec<u64>,
+    pub columns: Vec<u32>,
+    pub values: Vec<f32>,
 }
 
 /// One row of a matrix, scaled and centred.
@@ -99,6 +115,44 @@ impl Matrix {
         let mut builder = MatrixBuilder::with_centre(layout.centre().to_vec(), block.rows);
         builder.push(block);
         builder.finish_in(layout)
+    }
+
+    pub fn into_parts(self) -> Parts {
+        let Sparse { ends, columns, values } = self.sparse;
+        let ends = ends.into_iter().map(|end| end as u64).collect();
+        let rest = Parts { rows: self.rows, ends, columns, values, ..Parts::default() };
+        match self.dense {
+            Dense::Bytes { bytes, factor, offset } => Parts { bytes, factor, offset, ..rest },
+            Dense::Floats(floats) => Parts { floats, ..rest },
+        }
+    }
+
+    pub fn from_parts(layout: &Layout, parts: Parts) -> Self {
+        let Parts { rows, bytes, factor, offset, floats, ends, columns, values } = parts;
+        let dense = if bytes.is_empty() {
+            Dense::Floats(floats)
+        } else {
+            Dense::Bytes { bytes, factor, offset }
+        };
+        let sparse =
+            Sparse { ends: ends.into_iter().map(|end| end as usize).collect(), columns, values };
+        let (dense_width, width) = (layout.dense_width(), layout.width());
+        Self { rows, dense_width, width, dense, sparse, unseen: Sparse::default() }
+    }
+
+    /// Whether both are dense, and each of this one's rows is the start of the same row of `wider`.
+    pub fn is_prefix_of(&self, wider: &Matrix) -> bool {
+        let is_dense = |matrix: &Matrix| matrix.sparse.ends.is_empty() && matrix.width > 0;
+        let (mut own, mut other) = (Aligned::default(), Aligned::default());
+        let agrees = |first: usize| {
+            let run = first..self.rows.min(first + RUN);
+            let (own, other) = (self.read(run.clone(), &mut own), wider.read(run, &mut other));
+            own.iter().zip(other).all(|(own, other)| other.dense.starts_with(own.dense))
+        };
+        is_dense(self)
+            && is_dense(wider)
+            && self.rows == wider.rows
+            && (0..self.rows).step_by(RUN).all(agrees)
     }
 
     pub fn rows(&self) -> usize {
@@ -161,8 +215,6 @@ impl Matrix {
 
     /// Calls `visit` with each run of rows in turn, and the number of its first row.
     pub fn for_each_run(&self, rows: Range<usize>, mut visit: impl FnMut(usize, &[Row])) {
-        // A multiple of the height of every tile of a product.
-        const RUN: usize = 96;
         let mut buffer = Aligned::default();
         for first in rows.clone().step_by(RUN) {
             visit(first, &self.read(first..rows.end.min(first + RUN), &mut buffer));

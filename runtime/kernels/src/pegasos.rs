@@ -34,8 +34,6 @@ pub struct Variant {
     pub alpha: f64,
     /// At least 1. Variants that differ only in this share one run.
     pub epochs: usize,
-    /// One per class. With more than two classes, a lane weights only its own class by it.
-    pub class_weights: Vec<f64>,
 }
 
 /// A group of lanes trains together. Its dense weights stay in the second-level cache.
@@ -48,11 +46,7 @@ pub fn train(problem: Problem, variants: &[Variant]) -> Vec<LinearModel> {
     let (matrix, per_model) = (problem.matrix, lanes_per_model(problem.classes));
     let mut runs: Vec<Vec<usize>> = Vec::new();
     for (number, variant) in variants.iter().enumerate() {
-        let same = |run: &&mut Vec<usize>| {
-            let other = &variants[run[0]];
-            (other.alpha, &other.class_weights) == (variant.alpha, &variant.class_weights)
-        };
-        match runs.iter_mut().find(same) {
+        match runs.iter_mut().find(|run| variants[run[0]].alpha == variant.alpha) {
             Some(run) => run.push(number),
             None => runs.push(vec![number]),
         }
@@ -62,14 +56,17 @@ pub fn train(problem: Problem, variants: &[Variant]) -> Vec<LinearModel> {
     let places: Vec<(&[usize], usize)> =
         runs.iter().flat_map(|run| (0..per_model).map(|lane| (&run[..], lane))).collect();
 
-    let shares = class_shares(problem);
     let blank = |_| LinearModel {
         weights: vec![0.0; per_model * matrix.width()],
         intercepts: vec![0.0; per_model],
     };
     let mut models: Vec<_> = variants.iter().map(blank).collect();
     for group in places.chunks(group_size(matrix, places.len())) {
-        let describe = |&(run, lane): &(&[usize], usize)| lane_of(&variants[run[0]], lane, &shares);
+        // The one lane of two classes is the second's.
+        let describe = |&(run, lane): &(&[usize], usize)| Lane {
+            alpha: variants[run[0]].alpha,
+            class: problem.classes - per_model + lane,
+        };
         let mut lanes = Lanes::new(problem, group.iter().map(describe).collect());
         for epoch in 1..=group.last().map_or(0, |(run, _)| last_epoch(run)) {
             run_epoch(problem, epoch, &mut lanes);
@@ -85,7 +82,7 @@ pub fn train(problem: Problem, variants: &[Variant]) -> Vec<LinearModel> {
     models
 }
 
-pub fn lanes_per_model(classes: usize) -> usize {
+fn lanes_per_model(classes: usize) -> usize {
     if classes == 2 { 1 } else { classes }
 }
 
@@ -97,23 +94,6 @@ fn group_size(matrix: &Matrix, lanes: usize) -> usize {
         .min(fit(GROUP_SPARSE_BYTES, matrix.width() - matrix.dense_width()))
         .clamp(LINE, GROUP_LANES);
     lanes.div_ceil(lanes.div_ceil(most).max(1)).max(1).next_multiple_of(LINE)
-}
-
-/// Each class's total row weight, divided by the number of rows.
-fn class_shares(problem: Problem) -> Vec<f64> {
-    let mut shares = vec![0.0; problem.classes];
-    for (row, &label) in problem.labels.iter().enumerate() {
-        shares[label as usize] += problem.row_weights.map_or(1.0, |weights| weights[row]);
-    }
-    shares.iter().map(|total| total / problem.labels.len() as f64).collect()
-}
-
-fn lane_of(variant: &Variant, lane: usize, shares: &[f64]) -> Lane {
-    let (class, rest) = if shares.len() == 2 { (1, variant.class_weights[0]) } else { (lane, 1.0) };
-    let own = variant.class_weights[class];
-    let mean_weight = own * shares[class] + rest * (shares.iter().sum::<f64>() - shares[class]);
-    let mean_weight = if mean_weight > 0.0 { mean_weight } else { 1.0 };
-    Lane { alpha: variant.alpha, class: class as u32, own, rest, mean_weight }
 }
 
 /// One pass over the rows, in an order that depends only on the seed and the epoch.

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 
 use self::cache::RowCache;
 pub use self::decide::{Decider, class_scores, vote};
-pub use self::kernel::Kernel;
+pub use self::kernel::{Kernel, variance};
 use crate::matrix::Matrix;
 use crate::pairwise::{Measure, Targets};
 use crate::simd::Aligned;
@@ -35,8 +35,8 @@ pub struct Problem<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Variant {
     pub kernel: Kernel,
-    /// `C` times each class's weight.
-    pub costs: Vec<f64>,
+    /// `C`, which a row's weight multiplies.
+    pub cost: f64,
     pub tolerance: f64,
     pub max_steps: usize,
 }
@@ -212,8 +212,8 @@ impl<'a> Pair<'a> {
         let solve = |&(number, variant): &(usize, &Variant)| {
             let limit = |&row: &usize| {
                 let label = self.problem.labels[row] as usize;
-                let cost = variant.costs[label]
-                    * self.problem.row_weights.map_or(1.0, |weights| weights[row]);
+                let cost =
+                    variant.cost * self.problem.row_weights.map_or(1.0, |weights| weights[row]);
                 if label == self.labels[0] { cost } else { -cost }
             };
             let limits: Vec<f64> = self.rows.iter().map(limit).collect();

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use sheaf_compiler::{Language, Step};
 
 use crate::expr;
+use crate::models::{kmeans, knn, matrices, svc, svm};
 use crate::models::{lasso, logistic, ridge};
 use crate::operator::Runner;
 use crate::results::{predictions, score};
@@ -53,6 +54,11 @@ impl Registry {
 
         features::register(&mut r);
 
+        r.add(svm::STEP, &svm::operators());
+        r.add(kmeans::STEP, &kmeans::operators());
+        r.add(knn::STEP, &knn::operators());
+        r.add(svc::STEP, &svc::operators());
+        r.add_operators(&[Runner::gather::<matrices::Keep>()]);
         r.add(ridge::STEP, &[Runner::gather::<ridge::Ridge>()]);
         r.add(lasso::LASSO, &[Runner::gather::<lasso::ElasticNet>()]);
         r.add(lasso::ELASTIC_NET, &[]);

@@ -21,6 +21,8 @@ pub(super) struct Scan<'a> {
     /// Each query's home leaf, which is searched first, and its number.
     group: &'a [(usize, u32)],
     norm: Norm,
+    /// The numbers of columns that are searched, rising. The last is the whole width.
+    widths: &'a [usize],
     k: usize,
     /// The numbers of columns after which a leaf's totals are looked at.
     stops: Vec<usize>,
@@ -28,8 +30,8 @@ pub(super) struct Scan<'a> {
     on_axes: Aligned,
     /// Query by query, `k` candidates for each width.
     best: Vec<Candidate>,
-    /// The total of each query's last candidate at the whole width. No other width's is greater.
-    reach: [f32; GROUP],
+    /// For each width, the total of each query's last candidate. It grows with the width.
+    reach: Vec<[f32; GROUP]>,
     /// Query by query, its totals for the rows of the leaf in hand.
     totals: Aligned,
 }
@@ -40,6 +42,7 @@ impl<'a> Scan<'a> {
         queries: &'a Points,
         group: &'a [(usize, u32)],
         norm: Norm,
+        widths: &'a [usize],
         k: usize,
     ) -> Self {
         let mut on_axes = Aligned::zeros(tree.axes.len() * GROUP);
@@ -51,12 +54,13 @@ impl<'a> Scan<'a> {
         }
         let early = [16, 32].into_iter().chain((64..queries.width).step_by(64));
         let mut stops: Vec<_> =
-            early.filter(|&stop| stop < queries.width).chain(tree.widths.clone()).collect();
+            early.filter(|&stop| stop < queries.width).chain(widths.iter().copied()).collect();
         stops.sort_unstable();
         stops.dedup();
-        let best = vec![Candidate::NONE; group.len() * tree.widths.len() * k];
-        let (reach, totals) = ([f32::INFINITY; GROUP], Aligned::zeros(GROUP * LEAF));
-        Self { tree, queries, group, norm, k, stops, on_axes, best, reach, totals }
+        let best = vec![Candidate::NONE; group.len() * widths.len() * k];
+        let (reach, totals) =
+            (vec![[f32::INFINITY; GROUP]; widths.len()], Aligned::zeros(GROUP * LEAF));
+        Self { tree, queries, group, norm, widths, k, stops, on_axes, best, reach, totals }
     }
 }
 
@@ -120,23 +124,22 @@ impl Scan<'_> {
     /// The queries for which a row in the node's box could be a candidate.
     #[inline(always)]
     fn within_reach<S: Simd>(&self, simd: S, norm: Norm, node: &Node) -> u64 {
-        let mut totals = [0.0; GROUP];
-        let on_axes: &[S::f32s] = cast_slice(&self.on_axes);
-        for (&(low, high), values) in
-            node.sides.iter().zip(on_axes.chunks_exact(GROUP / S::F32_LANES))
-        {
-            let (low, high) = (simd.splat_f32s(low), simd.splat_f32s(high));
-            for (total, &x) in S::as_mut_simd_f32s(&mut totals).0.iter_mut().zip(values) {
-                let inside = simd.min_f32s(simd.max_f32s(x, low), high);
-                *total = add(simd, norm, *total, simd.sub_f32s(x, inside));
+        let (mut totals, mut axis, mut bits) = ([0.0; GROUP], 0, 0);
+        for (&width, reach) in self.widths.iter().zip(&self.reach) {
+            while self.tree.axes.get(axis).is_some_and(|&column| column < width) {
+                let values: &[S::f32s] = cast_slice(&self.on_axes[axis * GROUP..][..GROUP]);
+                let (low, high) =
+                    (simd.splat_f32s(node.sides[axis].0), simd.splat_f32s(node.sides[axis].1));
+                for (total, &x) in S::as_mut_simd_f32s(&mut totals).0.iter_mut().zip(values) {
+                    let inside = simd.min_f32s(simd.max_f32s(x, low), high);
+                    *total = add(simd, norm, *total, simd.sub_f32s(x, inside));
+                }
+                axis += 1;
             }
-        }
-        let mut bits = 0;
-        for (part, (totals, reach)) in
-            totals.chunks_exact(LINE).zip(self.reach.chunks_exact(LINE)).enumerate()
-        {
-            bits |= u64::from(at_most(&std::array::from_fn(|q| totals[q] - reach[q]), 0.0))
-                << (part * LINE);
+            for first in (0..GROUP).step_by(LINE) {
+                let beyond = std::array::from_fn(|q| totals[first + q] - reach[first + q]);
+                bits |= u64::from(at_most(&beyond, 0.0)) << first;
+            }
         }
         bits
     }
@@ -163,13 +166,12 @@ impl Scan<'_> {
                     _ => self.extend::<S, 1>(simd, norm, rest, from, columns),
                 };
             }
-            let is_width = tree.widths[width] == to;
+            let is_width = self.widths[width] == to;
             let mut wanting = 0;
             for q in set_bits(queries) {
                 let least = least(simd, &self.totals[q * LEAF..][..LEAF]);
-                queries &= !(u64::from(least > self.reach[q]) << q);
-                let last = self.best[(q * tree.widths.len() + width + 1) * self.k - 1];
-                wanting |= u64::from(is_width & (least <= last.total())) << q;
+                queries &= !(u64::from(least > self.reach[self.widths.len() - 1][q]) << q);
+                wanting |= u64::from(is_width & (least <= self.reach[width][q])) << q;
             }
             for q in set_bits(wanting) {
                 self.offer_leaf(q, width, rows);
@@ -226,7 +228,7 @@ impl Scan<'_> {
     /// Offers the leaf's `rows` to query `q` at one of the widths.
     #[inline(always)]
     fn offer_leaf(&mut self, q: usize, width: usize, rows: &[u32]) {
-        let widths = self.tree.widths.len();
+        let widths = self.widths.len();
         let best = &mut self.best[(q * widths + width) * self.k..][..self.k];
         let totals = &self.totals[q * LEAF..][..LEAF];
         let mut near = 0;
@@ -236,8 +238,6 @@ impl Scan<'_> {
         for place in set_bits(near & u64::MAX >> (LEAF - rows.len())) {
             offer(best, Candidate::new(totals[place], rows[place]));
         }
-        if width + 1 == widths {
-            self.reach[q] = best[self.k - 1].total();
-        }
+        self.reach[width][q] = best[self.k - 1].total();
     }
 }

@@ -18,9 +18,7 @@ const AXES: usize = 16;
 
 #[derive(Debug)]
 pub struct Tree {
-    /// The numbers of columns that are searched, rising. The last is the whole width.
-    pub widths: Vec<usize>,
-    /// The columns that the boxes cover, rising. All are within the first width.
+    /// The columns that the boxes cover, rising.
     pub axes: Vec<usize>,
     /// A node is followed by its first subtree, then by its second.
     pub nodes: Vec<Node>,
@@ -47,10 +45,9 @@ impl Node {
 }
 
 impl Tree {
-    pub(super) fn new(points: &Points, prefixes: &[usize]) -> Self {
-        let widths = [prefixes, &[points.width]].concat();
+    pub(super) fn new(points: &Points) -> Self {
         let mut rows: Vec<u32> = (0..points.count() as u32).collect();
-        let mut axes = by_spread(points, &rows, &(0..widths[0]).collect::<Vec<_>>(), 1024);
+        let mut axes = by_spread(points, &rows, &(0..points.width).collect::<Vec<_>>(), 1024);
         axes.truncate(AXES);
         axes.sort_unstable();
         let leaves = rows.len().div_ceil(LEAF);
@@ -66,7 +63,7 @@ impl Tree {
                 );
             },
         );
-        Self { widths, axes, nodes, rows, numbers }
+        Self { axes, nodes, rows, numbers }
     }
 
     /// The leaf that `point` falls in.
@@ -80,16 +77,23 @@ impl Tree {
     }
 
     /// For each width, `k` candidates per query.
-    pub(super) fn search(&self, queries: &Points, norm: Norm, k: usize) -> Vec<Vec<Candidate>> {
+    pub(super) fn search(
+        &self,
+        queries: &Points,
+        norm: Norm,
+        prefixes: &[usize],
+        k: usize,
+    ) -> Vec<Vec<Candidate>> {
+        let widths = [prefixes, &[queries.width]].concat();
         // Queries that fall near each other want the same leaves, so they search together.
         let mut homes: Vec<_> =
             (0..queries.count() as u32).map(|q| (self.home(queries.point(q)), q)).collect();
         homes.sort_unstable();
-        let search = |group| dispatch(Scan::new(self, queries, group, norm, k));
+        let search = |group| dispatch(Scan::new(self, queries, group, norm, &widths, k));
         let groups: Vec<_> = homes.par_chunks(GROUP).with_max_len(1).map(search).collect();
-        let mut found = vec![vec![Candidate::NONE; queries.count() * k]; self.widths.len()];
+        let mut found = vec![vec![Candidate::NONE; queries.count() * k]; widths.len()];
         for (group, lists) in homes.chunks(GROUP).zip(groups) {
-            for (&(_, query), lists) in group.iter().zip(lists.chunks(self.widths.len() * k)) {
+            for (&(_, query), lists) in group.iter().zip(lists.chunks(widths.len() * k)) {
                 for (found, list) in found.iter_mut().zip(lists.chunks(k)) {
                     found[query as usize * k..][..k].copy_from_slice(list);
                 }

@@ -22,11 +22,7 @@ const INTERCEPT_RATE: f64 = 2.0;
 
 pub struct Lane {
     pub alpha: f64,
-    pub class: u32,
-    /// The weight of the rows of `class`, and of the others.
-    pub own: f64,
-    pub rest: f64,
-    pub mean_weight: f64,
+    pub class: usize,
 }
 
 /// The terms of the steps for [`LINE`] lanes.
@@ -34,8 +30,6 @@ pub struct Lane {
 #[repr(C, align(64))]
 struct Terms {
     class: [f32; LINE],
-    own: [f32; LINE],
-    rest: [f32; LINE],
     scale: [f32; LINE],
     rate: [f32; LINE],
     /// `rate / scale`
@@ -48,6 +42,7 @@ pub struct Lanes<'a> {
     problem: Problem<'a>,
     lanes: Vec<Lane>,
     mean_norm: f64,
+    mean_weight: f64,
     /// The rows seen.
     time: f64,
     /// A lane's weights are its scale times those stored, so that the penalty shrinks one number.
@@ -78,17 +73,17 @@ impl<'a> Lanes<'a> {
         let mut terms =
             vec![Terms { intercept_rate: [1.0; LINE], ..Terms::default() }; padded / LINE];
         for (l, lane) in lanes.iter().enumerate() {
-            let (terms, l) = (&mut terms[l / LINE], l % LINE);
-            (terms.class[l], terms.own[l], terms.rest[l]) =
-                (lane.class as f32, lane.own as f32, lane.rest as f32);
+            terms[l / LINE].class[l % LINE] = lane.class as f32;
         }
         let current = Weights {
             dense: Aligned::zeros(lanes.len() * matrix.dense_width().next_multiple_of(LINE)),
             sparse: Aligned::zeros((matrix.width() - matrix.dense_width()) * padded),
         };
         let total: f64 = problem.norms.iter().map(|&norm| f64::from(norm)).sum();
+        let weight = problem.row_weights.map_or(0.0, |weights| weights.iter().sum());
         Self {
             problem,
+            mean_weight: if weight > 0.0 { weight / matrix.rows() as f64 } else { 1.0 },
             mean_norm: if total > 0.0 { total / matrix.rows() as f64 } else { 1.0 },
             time: 0.0,
             scales: vec![1.0; lanes.len()],
@@ -138,7 +133,7 @@ impl<'a> Lanes<'a> {
         let root = self.time.sqrt();
         let (least, intercept_rate) = (self.mean_norm * root / RATE, INTERCEPT_RATE / root);
         for (l, (lane, scale)) in self.lanes.iter().zip(&mut self.scales).enumerate() {
-            let rate = 1.0 / (lane.alpha * self.time).max(least * lane.mean_weight);
+            let rate = 1.0 / (lane.alpha * self.time).max(least * self.mean_weight);
             if !first {
                 *scale *= 1.0 - lane.alpha * rate * rows;
             }
@@ -146,7 +141,7 @@ impl<'a> Lanes<'a> {
             terms.scale[l] = *scale as f32;
             terms.rate[l] = rate as f32;
             terms.stored_rate[l] = (rate / *scale) as f32;
-            terms.intercept_rate[l] = (intercept_rate / lane.mean_weight) as f32;
+            terms.intercept_rate[l] = (intercept_rate / self.mean_weight) as f32;
         }
     }
 
@@ -269,13 +264,11 @@ fn take_step<S: Simd>(simd: S, terms: &mut [Terms], products: &mut [S::f32s], fa
             let at = |line: &[f32; LINE]| S::as_simd_f32s(line).0[v];
             let is_own = simd.equal_f32s(at(&terms.class), label);
             let y = simd.select_f32s(is_own, one, minus);
-            let most =
-                simd.mul_f32s(weight, simd.select_f32s(is_own, at(&terms.own), at(&terms.rest)));
             let (intercept, intercept_rate) = (at(&terms.intercept), at(&terms.intercept_rate));
             let score = simd.mul_add_e_f32s(at(&terms.scale), *product, intercept);
             let loss = simd.sub_f32s(one, simd.mul_f32s(y, score));
             let gain = simd.mul_add_e_f32s(at(&terms.rate), norm, intercept_rate);
-            let size = simd.min_f32s(simd.max_f32s(simd.div_f32s(loss, gain), zero), most);
+            let size = simd.min_f32s(simd.max_f32s(simd.div_f32s(loss, gain), zero), weight);
             let step = simd.mul_f32s(y, size);
             *product = simd.mul_f32s(step, at(&terms.stored_rate));
             S::as_mut_simd_f32s(&mut terms.intercept).0[v] =

@@ -1,5 +1,7 @@
 //! The kernel functions.
 
+use crate::layout::Layout;
+use crate::matrix::Matrix;
 use crate::pairwise::Measure;
 use crate::simd::vectorized;
 
@@ -50,6 +52,22 @@ impl Kernel {
             },
         )
     }
+}
+
+/// The variance of all the numbers of a table together, zeros included, before its centring.
+pub fn variance(layout: &Layout, matrix: &Matrix) -> f64 {
+    let (rows, columns) = (matrix.rows() as f64, layout.nominal_width() as f64);
+    let mut sums = vec![0.0; matrix.width()];
+    matrix.add_to(&mut sums);
+    let centre = |column: usize| layout.centre().get(column).copied().unwrap_or(0.0);
+    let mean = (sums.iter().sum::<f64>() / rows + layout.centre().iter().sum::<f64>()) / columns;
+    // A number's distance from the mean is its stored value plus its column's offset.
+    let of_offset = |(column, sum): (usize, &f64)| {
+        (centre(column) - mean) * (2.0 * sum + rows * (centre(column) - mean))
+    };
+    let stored: f64 = matrix.squared_norms().into_iter().map(f64::from).sum();
+    let gaps = rows * (columns - sums.len() as f64) * mean * mean;
+    (stored + sums.iter().enumerate().map(of_offset).sum::<f64>() + gaps) / (rows * columns)
 }
 
 /// `exp(-x)` for `x >= 0`, in steps that vectors can take. It stops falling at `exp(-60)`, well

@@ -15,7 +15,7 @@ fn search(
     let mut builder = MatrixBuilder::new(0);
     builder.push(&known.block());
     let (layout, matrix) = builder.finish();
-    Index::new(Arc::new(matrix), metric, prefixes).search(&Matrix::load(&layout, &asked.block()), k)
+    Index::new(Arc::new(matrix), metric).search(&Matrix::load(&layout, &asked.block()), prefixes, k)
 }
 
 fn distance(metric: Metric, a: &[f64], b: &[f64]) -> f64 {
@@ -82,7 +82,7 @@ fn ties_go_to_the_earliest_rows_and_twins_take_the_whole_vote() {
     let found =
         search(&known, &Table::new(vec![vec![100.0]], 1), Metric::Euclidean, &[], 4).remove(0);
     assert_eq!(
-        shares(&found, true).collect::<Vec<_>>(),
+        shares(&found, true, None).collect::<Vec<_>>(),
         [(100, 0.5), (350, 0.5), (99, 0.0), (101, 0.0)]
     );
 }

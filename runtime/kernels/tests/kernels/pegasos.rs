@@ -23,11 +23,7 @@ fn fit(
 fn a_variant_is_the_same_alone_and_in_a_batch() {
     for (dense, sparse) in WIDTHS {
         let table = Table::random(1, 150, dense, sparse, 7);
-        let variant = |v: i32| Variant {
-            alpha: 10f64.powi(v % 9 - 7),
-            epochs: 1 + v as usize % 4,
-            class_weights: vec![f64::from(1 + v % 5); 7],
-        };
+        let variant = |v: i32| Variant { alpha: 10f64.powi(v % 9 - 7), epochs: 1 + v as usize % 4 };
         let variants: Vec<_> = (0..60).map(variant).collect();
         let all = fit(&table, 7, None, &variants);
         for v in [0, 7, 14, 45, 59] {
@@ -42,12 +38,12 @@ fn it_comes_near_the_least_objective() {
     const ALPHA: f64 = 0.03;
     for (dense, sparse) in WIDTHS {
         let table = Table::random(2, 120, dense, sparse, 4);
-        let weights: Vec<f64> = (0..120).map(|row| f64::from(1 + row % 3)).collect();
-        let variant = Variant { alpha: ALPHA, epochs: 500, class_weights: vec![0.5, 2.0] };
+        let weights: Vec<f64> = (0..120).map(|row| f64::from(1 + row % 4) / 2.0).collect();
+        let variant = Variant { alpha: ALPHA, epochs: 500 };
         let models = fit(&table, 2, Some(&weights), &[variant]);
         let scores = Predictor::new(table.centred().0, &models).scores(&table.block()).remove(0);
         let sign = |row: usize| [-1.0, 1.0][row % 2];
-        let cost = |row: usize| weights[row] * [0.5, 2.0][row % 2] / 120.0;
+        let cost = |row: usize| weights[row] / 120.0;
         let hinge = |row: usize| cost(row) * (1.0 - sign(row) * f64::from(scores[row])).max(0.0);
         let squares: f32 = models[0].weights.iter().map(|w| w * w).sum();
         let primal = (0..120).map(hinge).sum::<f64>() + ALPHA / 2.0 * f64::from(squares);

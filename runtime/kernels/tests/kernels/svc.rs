@@ -13,7 +13,11 @@ const KERNELS: [Kernel; 4] = [
 ];
 
 fn variant(kernel: Kernel, cost: f64) -> Variant {
-    Variant { kernel, costs: vec![cost, 2.0 * cost, cost], tolerance: 1e-3, max_steps: 1_000_000 }
+    Variant { kernel, cost, tolerance: 1e-3, max_steps: 1_000_000 }
+}
+
+fn weight(row: usize) -> f64 {
+    [1.0, 2.0][row % 2]
 }
 
 /// Each variant's machines, and their decisions on the training rows. Row `i` is of class `i % 3`.
@@ -22,8 +26,11 @@ fn fit(table: &Table, variants: &[Variant], memory: usize) -> Vec<(Vec<Machine>,
     builder.push(&table.block());
     let matrix = &Arc::new(builder.finish().1);
     let labels: Vec<u32> = (0..matrix.rows() as u32).map(|row| row % 3).collect();
-    let models =
-        train(Problem { matrix, labels: &labels, classes: 3, row_weights: None, memory }, variants);
+    let weights: Vec<f64> = (0..matrix.rows()).map(weight).collect();
+    let models = train(
+        Problem { matrix, labels: &labels, classes: 3, row_weights: Some(&weights), memory },
+        variants,
+    );
     let decider = Decider::new(
         matrix.clone(),
         variants.iter().map(|v| v.kernel).zip(models.clone()).collect(),
@@ -72,7 +79,7 @@ fn solutions_meet_the_conditions_for_an_optimum() {
                     .iter()
                     .find(|s| s.0 as usize == row)
                     .map_or(0.0, |s| sign * s.1);
-                let cost = variant.costs[row % 3];
+                let cost = variant.cost * weight(row);
                 assert!((0.0..=cost).contains(&alpha));
                 assert!(alpha == cost || sign * decision > 1.0 - 2e-3);
                 assert!(alpha == 0.0 || sign * decision < 1.0 + 2e-3);

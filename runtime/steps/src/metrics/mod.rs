@@ -1,6 +1,7 @@
 //! The metrics that `score` takes.
 
 mod accuracy;
+mod clusters;
 mod confusion;
 mod curves;
 mod log_loss;
@@ -32,6 +33,8 @@ pub const METRICS: &[Metric] = &[
     regression::RMSE,
     regression::MAE,
     regression::R2,
+    clusters::INERTIA,
+    clusters::SILHOUETTE,
 ];
 
 pub fn operators() -> Vec<Runner> {
@@ -45,5 +48,7 @@ pub fn operators() -> Vec<Runner> {
         Runner::derive::<log_loss::MeanLoss>(),
         Runner::sum::<regression::Errors>(),
         Runner::derive::<regression::Figure>(),
+        Runner::sum::<clusters::Inertia>(),
+        Runner::gather::<clusters::Silhouette>(),
     ]
 }

@@ -1,5 +1,11 @@
 //! The models.
 
+pub mod groups;
+pub mod kmeans;
+pub mod knn;
 pub mod lasso;
 pub mod logistic;
+pub mod matrices;
 pub mod ridge;
+pub mod svc;
+pub mod svm;

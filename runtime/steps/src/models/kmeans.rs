@@ -1,0 +1,280 @@
+//! `kmeans`: Lloyd's k-means, with all variants in one loop over the rows.
+
+use arrow::datatypes::DataType;
+use serde::{Deserialize, Serialize};
+use sheaf_compiler::value::Value;
+use sheaf_compiler::{
+    Cost, Lowered, Lowering, Operator, Over, Param, Properties, Shape, Step, Type,
+};
+use sheaf_kernels::kmeans::{self, Centres, Source};
+use sheaf_kernels::layout::Layout;
+use sheaf_kernels::matrix::Matrix;
+
+use super::groups::{by_groups, distinct, same_layout, same_state};
+use super::matrices::{self, LOADS, Loader};
+use crate::operator::{
+    Batch, Block, Error, Gather, Map, Outputs, Record, Result, Rows, Runner, State,
+};
+use crate::{fail, load, model};
+
+pub const STEP: Step = Step::new(
+    "kmeans",
+    "Clusters the rows as scikit-learn's `KMeans` does. It needs no target and no split, and its `prediction` is the cluster.",
+    &[
+        Param::optional("n_clusters", Type::Integer(1), "8", "the number of clusters"),
+        Param::optional(
+            "init",
+            Type::Choice(&["k-means++", "random", "first"]),
+            "\"k-means++\"",
+            "the rows that the centres start at: spread out, drawn at random, or the first ones",
+        ),
+        Param::optional(
+            "n_init",
+            Type::Either(&[Type::Integer(1), Type::Choice(&["auto"])]),
+            "\"auto\"",
+            "how many starts are tried, keeping the least inertia; \"auto\" is 10 for \"random\", else 1",
+        ),
+        Param::optional("max_iter", Type::Integer(1), "300", "the most rounds from one start"),
+        Param::optional(
+            "tol",
+            Type::NON_NEGATIVE,
+            "0.0001",
+            "it stops when the centres' squared moves add up to this times the features' mean variance",
+        ),
+        model::BY,
+    ],
+    lower,
+);
+
+pub fn operators() -> [Runner; 2] {
+    [Runner::gather::<Lloyd>(), Runner::map::<Nearest>()]
+}
+
+fn lower(cx: &mut Lowering) -> Lowered {
+    let features = model::begin(cx)?;
+    let weight = cx.frame.model.target.as_ref().and_then(|target| target.weight);
+    let init = cx.choice("init")?;
+    let given = cx.arg::<Value>("n_init")?.integer();
+    let (starts, seed) = match init {
+        Init::First => (1, 0),
+        Init::Random => (given.unwrap_or(10) as usize, cx.seed()),
+        Init::PlusPlus => (given.unwrap_or(1) as usize, cx.seed()),
+    };
+    let (clusters, max_rounds) = (cx.arg("n_clusters")?, cx.arg("max_iter")?);
+    let op = Lloyd { clusters, init, starts, max_rounds, tolerance: cx.arg("tol")?, seed };
+    let inputs: Vec<_> = [features.list].into_iter().chain(weight).collect();
+    let centres = cx.gather(op, Over::Training, &inputs, &[])?;
+
+    let cluster =
+        cx.map(Nearest::Cluster, &[features.list], &[centres], ("prediction", DataType::UInt32));
+    let distance =
+        cx.map(Nearest::Distance, &[features.list], &[centres], ("distance", DataType::Float64));
+    let mut fitted = model::fitted(cx, &features, cluster);
+    fitted.distances = Some(distance.node);
+    model::finish(cx, fitted)
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Init {
+    #[serde(rename = "k-means++")]
+    PlusPlus,
+    Random,
+    First,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Lloyd {
+    clusters: usize,
+    init: Init,
+    starts: usize,
+    max_rounds: usize,
+    tolerance: f64,
+    seed: u64,
+}
+
+impl Operator for Lloyd {
+    const NAME: &'static str = "lloyd";
+    const PROPERTIES: Properties = Properties { loops: true, ..LOADS };
+
+    fn label(&self) -> String {
+        "move the centres, round by round".into()
+    }
+
+    fn cost(&self, Shape { rows, width }: Shape) -> Cost {
+        // Bounds make the rounds after the first few dozen nearly free.
+        let visits = rows * self.max_rounds.min(30) as f64;
+        let (starts, clusters) = (self.starts as f64, self.clusters as f64);
+        Cost {
+            shared: (rows * 1e-9 + visits * 2e-10) * width,
+            each: starts * visits * (2e-8 + width * (5e-11 + clusters * 2e-12)),
+            // Rows that do not fit are loaded again each round.
+            bytes: 12.0 * rows,
+            bytes_each: starts * (rows * (40.0 + clusters / 4.0) + 20.0 * clusters * width),
+            per_class: false,
+            spreads: true,
+        }
+    }
+}
+
+/// The training rows: loaded once if they fit in memory, and else again for each pass.
+struct Training<'a> {
+    rows: &'a dyn Rows,
+    layout: Layout,
+    held: Option<Matrix>,
+    weights: Option<Vec<f64>>,
+}
+
+impl<'a> Training<'a> {
+    fn load(rows: &'a dyn Rows, memory: usize) -> Result<Self> {
+        let (mut loader, mut weights) = (Loader::new(rows.at_most(), true), None);
+        let (mut fits, mut layout) = (None, None::<Layout>);
+        matrices::for_each_block(rows, |block| {
+            matrices::push_weights(&mut weights, block, 1);
+            if block.rows == 0 {
+                return Ok(());
+            }
+            let bytes =
+                block.list(0).iter().map(|column| column.array.to_data().get_slice_memory_size());
+            let bytes = bytes.sum::<Result<usize, _>>()?;
+            if *fits.get_or_insert(bytes.div_ceil(block.rows) * rows.at_most() <= memory / 2) {
+                return loader.push(block.list(0));
+            }
+            let mut alone = Loader::new(block.rows, true);
+            alone.push(block.list(0))?;
+            let own = alone.finish()?.0;
+            layout = Some(layout.as_ref().map(|earlier| earlier.united(&own)).unwrap_or(own));
+            Ok(())
+        })?;
+        let (layout, held) = match layout {
+            Some(layout) => (layout, None),
+            None => loader.finish().map(|(layout, matrix)| (layout, Some(matrix)))?,
+        };
+        matrices::check_weights(weights.as_deref())?;
+        Ok(Self { rows, layout, held, weights })
+    }
+}
+
+impl Source for Training<'_> {
+    type Error = Error;
+
+    fn pass(&self, visit: &mut dyn FnMut(&Matrix)) -> Result<()> {
+        if let Some(matrix) = &self.held {
+            visit(matrix);
+            return Ok(());
+        }
+        matrices::for_each_block(self.rows, |block| {
+            matrices::with_block(&self.layout, block.list(0), |rows| {
+                visit(&Matrix::load(&self.layout, rows))
+            })
+        })
+    }
+}
+
+impl Gather for Lloyd {
+    fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
+        let training = Training::load(rows, batch.task.memory)?;
+        let rows = kmeans::Rows::new(&training, training.weights.as_deref())?;
+        matrices::check_norms(rows.squared_norms())?;
+        let (count, layout) =
+            (rows.squared_norms().len(), matrices::layout_array(&training.layout));
+        // A variant with too many clusters is in a group of its own.
+        let key = |op: &Lloyd| (op.seed, op.clusters.max(count));
+        by_groups(
+            batch,
+            |a, b| key(a.op) == key(b.op),
+            |group| {
+                if group[0].op.clusters > count {
+                    fail!(
+                        "{} clusters need as many rows, but there are {count}",
+                        group[0].op.clusters
+                    );
+                }
+                let variants: Vec<_> =
+                    group.iter().map(|variant| variant.op.variant(&training.layout)).collect();
+                let fitted = kmeans::fit(&rows, &variants, &batch.task.random(group[0].op.seed))?;
+                let state = |(centres, variant): (Vec<f32>, &kmeans::Variant)| {
+                    let record = Record::new().field("layout", layout.clone());
+                    Ok(record
+                        .number("clusters", variant.clusters as u64)
+                        .numbers("centres", centres)
+                        .finish())
+                };
+                Ok(fitted.into_iter().zip(&variants).map(state).collect())
+            },
+        )
+    }
+}
+
+impl Lloyd {
+    fn variant(&self, layout: &Layout) -> kmeans::Variant {
+        let init = match self.init {
+            Init::PlusPlus => kmeans::Init::PlusPlus,
+            Init::Random => kmeans::Init::Random,
+            Init::First => kmeans::Init::First,
+        };
+        let tolerance = self.tolerance / layout.nominal_width().max(1) as f64;
+        kmeans::Variant {
+            clusters: self.clusters,
+            init,
+            starts: self.starts,
+            max_rounds: self.max_rounds,
+            tolerance,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+enum Nearest {
+    Cluster,
+    /// Squared.
+    Distance,
+}
+
+impl Operator for Nearest {
+    const NAME: &'static str = "nearest centre";
+    const PROPERTIES: Properties = LOADS;
+
+    fn label(&self) -> String {
+        "find the nearest centre".into()
+    }
+}
+
+impl Map for Nearest {
+    fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
+        by_groups(
+            batch,
+            |a, b| same_layout(&a.states[0], &b.states[0]),
+            |group| {
+                let layout = matrices::layout_of(&group[0].states[0])?;
+                let (models, places) =
+                    distinct(group.iter().map(|variant| &variant.states[0]), |a, b| {
+                        same_state(a, b)
+                    });
+                let centres = |state: &State| {
+                    let clusters = state.number::<u64>("clusters")? as usize;
+                    Ok(Centres::new(
+                        state.numbers("centres")?.to_vec(),
+                        clusters,
+                        layout.dense_width(),
+                    ))
+                };
+                let sets = models
+                    .iter()
+                    .map(|model| model.prepared(centres))
+                    .collect::<Result<Vec<_>>>()?;
+                let sets: Vec<&Centres> = sets.iter().map(AsRef::as_ref).collect();
+                let found = kmeans::nearest(&matrices::load_in(&layout, block.list(0))?, &sets);
+                let column = |(op, place): (&Self, usize)| match op {
+                    Self::Cluster => {
+                        load::index_column(found[place].iter().map(|n| n.centre).collect())
+                    }
+                    Self::Distance => load::float_column(
+                        found[place].iter().map(|n| n.squared_distance.into()).collect(),
+                    ),
+                };
+                Ok(group.iter().map(|variant| variant.op).zip(places).map(column).map(Ok).collect())
+            },
+        )
+    }
+}

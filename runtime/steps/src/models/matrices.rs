@@ -1,0 +1,301 @@
+//! Features as the kernels' row-major matrices: loading them, and keeping them in states.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use sheaf_compiler::{Cost, Operator, Properties, Shape as Size};
+use sheaf_kernels::block::{self, Values};
+use sheaf_kernels::distance::LARGEST_NORM;
+use sheaf_kernels::layout::{Layout, Shape};
+use sheaf_kernels::matrix::{Matrix, MatrixBuilder, Parts};
+
+use crate::fail;
+use crate::load::{self, Loaded, Nulls};
+use crate::operator::{Batch, Block, Column, Error, Gather, Outputs, Record, Result, Rows, State};
+
+/// An operator whose variants share their rows, which it scales as it loads them.
+pub const LOADS: Properties = Properties { takes_affine: true, ..Properties::FUSES };
+
+/// Collects blocks of features, and checks that they all have the form of the first.
+pub struct Loader {
+    builder: MatrixBuilder,
+    widths: Option<Vec<Option<usize>>>,
+}
+
+impl Loader {
+    pub fn new(rows: usize, is_centred: bool) -> Self {
+        let builder =
+            if is_centred { MatrixBuilder::centred(rows) } else { MatrixBuilder::new(rows) };
+        Self { builder, widths: None }
+    }
+
+    pub fn push(&mut self, columns: &[Column]) -> Result<()> {
+        let loaded = Loaded::new(columns, Nulls::Refuse)?;
+        let block = loaded.block()?;
+        if block.rows > 0 {
+            let first = self.widths.get_or_insert_with(|| widths(&block).collect());
+            check_widths(columns, &block, first.iter().copied())?;
+            self.builder.push(&block);
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<(Layout, Matrix)> {
+        if self.widths.is_none() {
+            fail!("there are no rows to learn from");
+        }
+        Ok(self.builder.finish())
+    }
+}
+
+/// The width of each feature that is dense.
+fn widths(block: &block::Block) -> impl Iterator<Item = Option<usize>> {
+    block.features.iter().map(|feature| match feature.values {
+        Values::Dense { width, .. } => Some(width),
+        Values::Sparse { .. } => None,
+    })
+}
+
+fn check_widths(
+    columns: &[Column],
+    block: &block::Block,
+    expected: impl Iterator<Item = Option<usize>>,
+) -> Result<()> {
+    let describe = |width: Option<usize>| {
+        width.map_or("sparse vectors".into(), |width| format!("vectors of {width} numbers"))
+    };
+    for ((column, found), expected) in columns.iter().zip(widths(block)).zip(expected) {
+        if found != expected && block.rows > 0 {
+            let (found, expected) = (describe(found), describe(expected));
+            return Err(Error::in_data(format!(
+                "`{}` has {found}, but its first training rows have {expected}",
+                column.name
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Calls `apply` with some features, which must fit a layout.
+pub fn with_block<T>(
+    layout: &Layout,
+    columns: &[Column],
+    apply: impl FnOnce(&block::Block) -> T,
+) -> Result<T> {
+    let loaded = Loaded::new(columns, Nulls::Refuse)?;
+    let block = loaded.block()?;
+    let width = |shape: &Shape| matches!(shape, Shape::Dense(_)).then(|| shape.columns());
+    check_widths(columns, &block, layout.shapes().iter().map(width))?;
+    Ok(apply(&block))
+}
+
+/// Rows to be measured against those that gave a layout.
+pub fn load_in(layout: &Layout, columns: &[Column]) -> Result<Matrix> {
+    let matrix = with_block(layout, columns, |block| Matrix::load(layout, block))?;
+    check_large(&matrix.squared_norms())?;
+    Ok(matrix)
+}
+
+fn check_large(squared_norms: &[f32]) -> Result<()> {
+    match squared_norms.iter().all(|norm| *norm <= LARGEST_NORM) {
+        true => Ok(()),
+        false => {
+            Err(Error::in_data("the features are too large to be squared; `scale` them first"))
+        }
+    }
+}
+
+/// Refuses training rows whose squares do not fit single precision.
+pub fn check_norms(squared_norms: &[f32]) -> Result<()> {
+    let largest = squared_norms.iter().copied().fold(0.0, f32::max);
+    if largest > 0.0 && largest < 1.0 / LARGEST_NORM {
+        return Err(Error::in_data("the features are too small to be squared; `scale` them first"));
+    }
+    check_large(squared_norms)
+}
+
+/// A classifier's training rows, from the inputs: features, classes, and perhaps weights.
+pub struct Training {
+    pub layout: Layout,
+    pub matrix: Arc<Matrix>,
+    pub squared_norms: Vec<f32>,
+    /// The classes that the rows have, rising.
+    pub classes: Vec<u32>,
+    /// Each row's place in `classes`.
+    pub labels: Vec<u32>,
+    pub weights: Option<Vec<f64>>,
+}
+
+impl Training {
+    pub fn load(rows: &dyn Rows, is_centred: bool) -> Result<Self> {
+        let mut loader = Loader::new(rows.at_most(), is_centred);
+        let (mut labels, mut weights) = (Vec::new(), None);
+        for block in rows.iter() {
+            let block = block?;
+            loader.push(block.list(0))?;
+            labels.extend_from_slice(load::indices(block.array(1)));
+            push_weights(&mut weights, &block, 2);
+        }
+        let (layout, matrix) = loader.finish()?;
+        let squared_norms = matrix.squared_norms();
+        check_norms(&squared_norms)?;
+        check_weights(weights.as_deref())?;
+        let mut classes = labels.clone();
+        classes.sort_unstable();
+        classes.dedup();
+        if classes.len() < 2 {
+            fail!("the training rows have a single class; a classifier needs at least two");
+        }
+        labels
+            .iter_mut()
+            .for_each(|label| *label = classes.partition_point(|class| class < label) as u32);
+        Ok(Self { layout, matrix: Arc::new(matrix), squared_norms, classes, labels, weights })
+    }
+}
+
+/// Appends a block's weights, if it has that input.
+pub fn push_weights(weights: &mut Option<Vec<f64>>, block: &Block, input: usize) {
+    if input < block.inputs.len() {
+        weights.get_or_insert_default().extend_from_slice(load::floats(block.array(input)));
+    }
+}
+
+pub fn check_weights(weights: Option<&[f64]>) -> Result<()> {
+    if weights.is_some_and(|weights| weights.iter().all(|weight| *weight == 0.0)) {
+        fail!("every training row has a weight of zero");
+    }
+    Ok(())
+}
+
+/// Appends a decision for each of `total` classes, given those for the ones in `present`. A class
+/// that was not trained on gets the least possible.
+pub fn spread_decisions(
+    present: &[u32],
+    total: usize,
+    decisions: impl Iterator<Item = f64>,
+    out: &mut Vec<f64>,
+) {
+    let start = out.len();
+    out.resize(start + total, f64::MIN);
+    present
+        .iter()
+        .zip(decisions)
+        .for_each(|(class, decision)| out[start + *class as usize] = decision);
+}
+
+/// A layout as a field for a state. All the variants of a fit hold the one array.
+pub fn layout_array(layout: &Layout) -> ArrayRef {
+    let (shapes, mut indices) = (layout.shapes(), Vec::new());
+    for shape in shapes {
+        if let Shape::Sparse(own) = shape {
+            indices.extend_from_slice(own);
+        }
+    }
+    Record::new()
+        .numbers(
+            "is sparse",
+            shapes.iter().map(|shape| u8::from(matches!(shape, Shape::Sparse(_)))).collect(),
+        )
+        .numbers("columns", shapes.iter().map(|shape| shape.columns() as u64).collect())
+        .numbers("indices", indices)
+        .numbers("centre", layout.centre().to_vec())
+        .finish()
+}
+
+/// The layout in a state's field `layout`.
+pub fn layout_of(state: &State) -> Result<Layout> {
+    let record = State::new(state.field("layout")?);
+    let mut indices = record.numbers::<u32>("indices")?.iter().copied();
+    let shape = |(is_sparse, columns): (&u8, &u64)| match is_sparse {
+        0 => Shape::Dense(*columns as usize),
+        _ => Shape::Sparse(indices.by_ref().take(*columns as usize).collect()),
+    };
+    let shapes = record.numbers("is sparse")?.iter().zip(record.numbers("columns")?).map(shape);
+    Ok(Layout::new(shapes.collect(), record.numbers("centre")?.to_vec()))
+}
+
+/// Keeps the training rows, for a model that measures new rows against them. It reads no setting of
+/// the model, so all its variants share the one copy.
+#[derive(Serialize, Deserialize)]
+pub struct Keep {
+    pub is_centred: bool,
+}
+
+impl Operator for Keep {
+    const NAME: &'static str = "training rows";
+    const PROPERTIES: Properties = Properties { mixes_inputs: true, ..LOADS };
+
+    fn label(&self) -> String {
+        "keep the training rows".into()
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        let numbers = size.rows * size.width;
+        Cost { each: 1e-9 * numbers, bytes_each: 4.0 * numbers, spreads: true, ..Cost::default() }
+    }
+}
+
+impl Gather for Keep {
+    fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
+        let variants = &batch.variants;
+        let mut loaders: Vec<_> =
+            variants.iter().map(|v| Loader::new(rows.at_most(), v.op.is_centred)).collect();
+        for_each_block(rows, |block| {
+            loaders
+                .iter_mut()
+                .zip(variants)
+                .try_for_each(|(loader, v)| loader.push(block.list(v.inputs[0])))
+        })?;
+        let keep = |loader: Loader| {
+            let (layout, matrix) = loader.finish()?;
+            check_norms(&matrix.squared_norms())?;
+            let parts = matrix.into_parts();
+            let record = Record::new()
+                .field("layout", layout_array(&layout))
+                .number("rows", parts.rows as u64);
+            let record = record.numbers("bytes", parts.bytes).numbers("floats", parts.floats);
+            let record = record.numbers("factor", parts.factor).numbers("offset", parts.offset);
+            let record = record.numbers("ends", parts.ends).numbers("columns", parts.columns);
+            Ok(record.numbers("values", parts.values).finish())
+        };
+        Ok(loaders.into_iter().map(keep).collect())
+    }
+}
+
+/// Visits the blocks in order, while idle threads help to work them out.
+pub fn for_each_block(rows: &dyn Rows, mut visit: impl FnMut(&Block) -> Result<()>) -> Result<()> {
+    let wave = rayon::current_num_threads();
+    for first in (0..rows.blocks()).step_by(wave) {
+        let blocks =
+            (first..rows.blocks().min(first + wave)).into_par_iter().map(|at| rows.block(at));
+        blocks.collect::<Vec<_>>().into_iter().try_for_each(|block| visit(&block?))?;
+    }
+    Ok(())
+}
+
+/// The rows in a state of [`Keep`].
+pub struct Kept {
+    pub layout: Layout,
+    pub matrix: Arc<Matrix>,
+}
+
+impl Kept {
+    pub fn of(state: &State) -> Result<Arc<Self>> {
+        state.prepared(|state| {
+            let parts = Parts {
+                rows: state.number::<u64>("rows")? as usize,
+                bytes: state.numbers("bytes")?.to_vec(),
+                factor: state.numbers("factor")?.to_vec(),
+                offset: state.numbers("offset")?.to_vec(),
+                floats: state.numbers("floats")?.to_vec(),
+                ends: state.numbers("ends")?.to_vec(),
+                columns: state.numbers("columns")?.to_vec(),
+                values: state.numbers("values")?.to_vec(),
+            };
+            let layout = layout_of(state)?;
+            Ok(Self { matrix: Arc::new(Matrix::from_parts(&layout, parts)), layout })
+        })
+    }
+}

@@ -1,0 +1,224 @@
+//! `svm`: a linear support vector machine, each class against the rest, trained by Pegasos.
+
+use arrow::datatypes::DataType;
+use serde::{Deserialize, Serialize};
+use sheaf_compiler::lower::Task;
+use sheaf_compiler::{
+    Cost, Lowered, Lowering, Operator, Over, Param, Properties, Shape, Step, Type, types,
+};
+use sheaf_kernels::pegasos::{self, Problem};
+use sheaf_kernels::predictor::{LinearModel, Predictor};
+
+use super::groups::{by_groups, same_layout};
+use super::matrices::{self, LOADS, Training};
+use crate::operator::{Batch, Block, Gather, Map, Outputs, Record, Result, Rows, Runner, State};
+use crate::{load, model};
+
+pub const STEP: Step = Step::new(
+    "svm",
+    "A linear support vector machine, each class against the rest, trained by Pegasos. It minimises the objective of scikit-learn's `SGDClassifier(loss=\"hinge\")`.",
+    &[
+        Param::optional(
+            "alpha",
+            Type::NON_NEGATIVE,
+            "0.0001",
+            "the strength of the penalty on the squared weights",
+        ),
+        Param::optional("epochs", Type::Integer(1), "20", "how many times it goes over the rows"),
+        model::CLASS_WEIGHT,
+        model::BY,
+    ],
+    lower,
+);
+
+pub fn operators() -> [Runner; 3] {
+    [Runner::gather::<Pegasos>(), Runner::map::<Predict>(), Runner::map::<Decide>()]
+}
+
+fn lower(cx: &mut Lowering) -> Lowered {
+    let target = cx.target_for(Task::Classification, "svm")?;
+    let features = model::begin(cx)?;
+    let inputs: Vec<_> =
+        [features.list, target.values].into_iter().chain(model::weights(cx, &target)?).collect();
+    let op = Pegasos { alpha: cx.arg("alpha")?, epochs: cx.arg("epochs")?, seed: cx.seed() };
+    let weights = cx.gather(op, Over::Training, &inputs, &[])?;
+
+    let prediction =
+        cx.map(Predict, &[features.list], &[weights], ("prediction", DataType::UInt32));
+    let states: Vec<_> = [weights].into_iter().chain(target.classes).collect();
+    let decisions = cx.map(Decide, &[features.list], &states, ("decisions", types::dense_vector()));
+    let mut fitted = model::fitted(cx, &features, prediction);
+    fitted.decisions = Some(decisions.node);
+    model::finish(cx, fitted)
+}
+
+#[derive(Serialize, Deserialize)]
+struct Pegasos {
+    alpha: f64,
+    epochs: usize,
+    seed: u64,
+}
+
+impl Operator for Pegasos {
+    const NAME: &'static str = "pegasos";
+    const PROPERTIES: Properties = Properties { nests: &["epochs"], ..LOADS };
+
+    fn label(&self) -> String {
+        "Pegasos".into()
+    }
+
+    fn cost(&self, Shape { rows, width }: Shape) -> Cost {
+        let steps = rows * self.epochs as f64;
+        Cost {
+            shared: rows * width * 6e-10 + steps * (4e-8 + width * 5e-10),
+            each: steps * (7e-10 + width * 1.3e-11),
+            bytes: rows * (4.0 * width + 32.0),
+            bytes_each: 12.0 * width,
+            per_class: true,
+            spreads: false,
+        }
+    }
+}
+
+impl Gather for Pegasos {
+    fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
+        let training = Training::load(rows, true)?;
+        let layout = matrices::layout_array(&training.layout);
+        by_groups(
+            batch,
+            |a, b| a.op.seed == b.op.seed,
+            |group| {
+                let problem = Problem {
+                    matrix: &training.matrix,
+                    norms: &training.squared_norms,
+                    labels: &training.labels,
+                    classes: training.classes.len(),
+                    row_weights: training.weights.as_deref(),
+                    random: &batch.task.random(group[0].op.seed),
+                };
+                let variants: Vec<_> = group
+                    .iter()
+                    .map(|v| pegasos::Variant { alpha: v.op.alpha, epochs: v.op.epochs })
+                    .collect();
+                let state = |model: LinearModel| {
+                    let record = Record::new()
+                        .field("layout", layout.clone())
+                        .numbers("classes", training.classes.clone());
+                    Ok(record
+                        .numbers("weights", model.weights)
+                        .numbers("intercepts", model.intercepts)
+                        .finish())
+                };
+                Ok(pegasos::train(problem, &variants).into_iter().map(state).collect())
+            },
+        )
+    }
+}
+
+/// Calls `apply` with one predictor for all the `models`, whose layouts are equal, and a block's features.
+fn predict<'a, T>(
+    models: impl Iterator<Item = &'a State> + Clone,
+    block: &Block,
+    apply: fn(&Predictor, &sheaf_kernels::block::Block) -> Vec<T>,
+) -> Result<Vec<T>> {
+    let Some(first) = models.clone().next() else { return Ok(Vec::new()) };
+    let model = |state: &State| {
+        Ok(LinearModel {
+            weights: state.numbers("weights")?.to_vec(),
+            intercepts: state.numbers("intercepts")?.to_vec(),
+        })
+    };
+    let layout = matrices::layout_of(first)?;
+    let predictor = Predictor::new(layout.clone(), &models.map(model).collect::<Result<Vec<_>>>()?);
+    matrices::with_block(&layout, block.list(0), |features| apply(&predictor, features))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Predict;
+
+impl Operator for Predict {
+    const NAME: &'static str = "svm prediction";
+    const PROPERTIES: Properties = LOADS;
+
+    fn label(&self) -> String {
+        "predict".into()
+    }
+}
+
+impl Map for Predict {
+    fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
+        by_groups(
+            batch,
+            |a, b| same_layout(&a.states[0], &b.states[0]),
+            |group| {
+                let models = group.iter().map(|variant| &variant.states[0]);
+                let column = |(places, model): (Vec<u32>, &State)| {
+                    let classes = model.numbers::<u32>("classes")?;
+                    Ok(load::index_column(
+                        places.into_iter().map(|place| classes[place as usize]).collect(),
+                    ))
+                };
+                Ok(predict(models.clone(), block, Predictor::classes)?
+                    .into_iter()
+                    .zip(models)
+                    .map(column)
+                    .collect())
+            },
+        )
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Decide;
+
+impl Operator for Decide {
+    const NAME: &'static str = "svm decisions";
+    const PROPERTIES: Properties = LOADS;
+
+    fn label(&self) -> String {
+        "score each class".into()
+    }
+}
+
+impl Map for Decide {
+    fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
+        by_groups(
+            batch,
+            |a, b| same_layout(&a.states[0], &b.states[0]),
+            |group| {
+                let column = |(scores, states): (Vec<f32>, &[State])| {
+                    let (present, total) =
+                        (states[0].numbers::<u32>("classes")?, states[1].array().len());
+                    let mut out = Vec::with_capacity(block.rows * total);
+                    if present.len() == 2 {
+                        let both =
+                            |score: &f32| [-f64::from(*score), f64::from(*score)].into_iter();
+                        scores.iter().for_each(|score| {
+                            matrices::spread_decisions(present, total, both(score), &mut out)
+                        });
+                    } else {
+                        for row in scores.chunks(present.len()) {
+                            matrices::spread_decisions(
+                                present,
+                                total,
+                                row.iter().map(|score| f64::from(*score)),
+                                &mut out,
+                            );
+                        }
+                    }
+                    load::dense_column(out, block.rows)
+                };
+                let scores = predict(
+                    group.iter().map(|variant| &variant.states[0]),
+                    block,
+                    Predictor::scores,
+                )?;
+                Ok(scores
+                    .into_iter()
+                    .zip(group.iter().map(|variant| variant.states))
+                    .map(column)
+                    .collect())
+            },
+        )
+    }
+}
