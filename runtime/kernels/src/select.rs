@@ -93,10 +93,6 @@ impl Selection {
         Self { ranks, indices, width: kept.len() }
     }
 
-    pub fn width(&self) -> usize {
-        self.width
-    }
-
     fn row(&self, entries: &Entries, row: usize) -> impl Iterator<Item = (u32, f64)> {
         let index = |key| *self.indices.get(self.ranks.place(key))?;
         entries.row(row).filter_map(move |(key, x)| Some((index(key)?, x)))

@@ -12,6 +12,7 @@ mod registry;
 mod results;
 mod roles;
 mod tables;
+mod tally;
 mod values;
 
 pub use registry::Registry;

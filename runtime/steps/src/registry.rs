@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use sheaf_compiler::{Language, Step};
 
 use crate::expr;
+use crate::models::naive_bayes;
 use crate::models::{kmeans, knn, matrices, svc, svm};
 use crate::models::{lasso, logistic, ridge};
 use crate::operator::Runner;
@@ -59,6 +60,8 @@ impl Registry {
         r.add(knn::STEP, &knn::operators());
         r.add(svc::STEP, &svc::operators());
         r.add_operators(&[Runner::gather::<matrices::Keep>()]);
+        r.add(naive_bayes::STEP, &naive_bayes::operators());
+        r.add_operators(&crate::tally::operators());
         r.add(ridge::STEP, &[Runner::gather::<ridge::Ridge>()]);
         r.add(lasso::LASSO, &[Runner::gather::<lasso::ElasticNet>()]);
         r.add(lasso::ELASTIC_NET, &[]);

@@ -13,8 +13,11 @@ mod pca;
 mod polynomial;
 mod ranks;
 mod scale;
+mod select_best;
 mod summary;
 mod target_encode;
+mod tfidf;
+mod tokenize;
 
 use arrow::datatypes::DataType;
 use sheaf_compiler::lower::{Column, Role};
@@ -39,6 +42,9 @@ pub fn register(r: &mut Registry) {
         polynomial::STEP,
         &[Runner::map::<polynomial::Term>(), Runner::map::<polynomial::Expand>()],
     );
+    r.add(tokenize::STEP, &[Runner::map::<tokenize::Tokenize>()]);
+    r.add(tfidf::STEP, &tfidf::operators());
+    r.add(select_best::STEP, &select_best::operators());
     r.add_operators(&[Runner::sum::<summary::SumMoments>(), Runner::sum::<summary::SumExtents>()]);
     r.add_operators(&[Runner::gather::<ranks::Ranks>(), Runner::sum::<categories::Tally>()]);
 }

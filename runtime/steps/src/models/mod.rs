@@ -6,6 +6,7 @@ pub mod knn;
 pub mod lasso;
 pub mod logistic;
 pub mod matrices;
+pub mod naive_bayes;
 pub mod ridge;
 pub mod svc;
 pub mod svm;

@@ -1,0 +1,60 @@
+//! Gaussian naive Bayes.
+
+use serde::{Deserialize, Serialize};
+use sheaf_compiler::{Operator, Properties};
+use sheaf_kernels::bayes::gaussian::Smoothed;
+use sheaf_kernels::entries::Entries;
+use sheaf_kernels::tally::Table;
+
+use super::{Answer, trained};
+use crate::operator::{Batch, Derive, Outputs, Record, Result, State};
+use crate::{fail, tally};
+
+/// Its states are the table, and that of the same rows without their weights.
+#[derive(Serialize, Deserialize)]
+pub struct Smooth {
+    pub share: f64,
+}
+
+impl Operator for Smooth {
+    const NAME: &'static str = "smooth variances";
+    const PROPERTIES: Properties = Properties::FUSES;
+
+    fn label(&self) -> String {
+        "smooth".into()
+    }
+}
+
+impl Derive for Smooth {
+    fn derive(batch: &Batch<Self>) -> Outputs {
+        batch.each_in_parallel(|variant| {
+            let (table, unweighted) = (trained(&variant.states[0])?, tally::table_of(&variant.states[1])?);
+            let Smoothed { epsilon, bias, steep } = Smoothed::new(&table, &unweighted, variant.op.share);
+            if !epsilon.is_normal() || bias.iter().zip(&*table.weights).any(|(b, w)| *w > 0.0 && !b.is_finite()) {
+                fail!("the variances overflow; `scale` the features, or bring `var_smoothing` nearer to 1");
+            }
+            Ok(Record::new().number("epsilon", epsilon).numbers("bias", bias).numbers("steep", steep).finish())
+        })
+    }
+}
+
+/// Gives probabilities if it is told the number of `classes`.
+pub fn predict(
+    table: &Table,
+    smoothings: &[&State],
+    entries: &Entries,
+    classes: Option<usize>,
+) -> Result<Vec<Answer>> {
+    let one = |state: &&State| {
+        let smoothed = Smoothed {
+            epsilon: state.number("epsilon")?,
+            bias: state.numbers("bias")?.to_vec(),
+            steep: state.numbers("steep")?.to_vec(),
+        };
+        Ok(match classes {
+            None => Answer::Classes(smoothed.classes(table, entries)),
+            Some(classes) => Answer::Probabilities(smoothed.probabilities(table, entries, classes)),
+        })
+    };
+    smoothings.iter().map(one).collect()
+}
