@@ -180,7 +180,7 @@ fn absorb<const N: usize>(cell: &mut [f64; N], other: [f64; N]) {
 struct Adder<const N: usize> {
     ranks: Ranks<'static>,
     /// For each of the ranks, its latest cell and one more.
-    ends: Vec<usize>,
+    ends: Vec<u32>,
     keys: Vec<u32>,
     cells: Vec<[f64; N]>,
     len: usize,
@@ -209,18 +209,20 @@ impl<const N: usize> Adder<N> {
             self.starts.resize(class + 2, self.len as u64);
         }
         if self.keys.len() < self.len + keys.len() {
-            self.keys.resize(self.len + keys.len() + 1024, 0);
+            assert!(u32::try_from(self.len + keys.len()).is_ok(), "over 2^32 sums by class");
+            // Room is made ahead, but a tiny group pays for little.
+            self.keys.resize(self.len + keys.len() + self.len.min(4096), 0);
             self.cells.resize(self.keys.len(), [0.0; N]);
         }
         let (first, mut len) = (self.starts[class] as usize, self.len);
         let (ends, known, cells) = (&mut self.ends[..], &mut self.keys[..], &mut self.cells[..]);
         for (&key, cell) in keys.iter().zip(new) {
             let end = &mut ends[self.ranks.place(key)];
-            let is_new = *end <= first;
+            let is_new = *end as usize <= first;
             known[len] = key;
             len += usize::from(is_new);
-            *end = select_unpredictable(is_new, len, *end);
-            absorb(&mut cells[*end - 1], cell);
+            *end = select_unpredictable(is_new, len as u32, *end);
+            absorb(&mut cells[*end as usize - 1], cell);
         }
         self.weights[class] += weight;
         (self.len, self.starts[class + 1]) = (len, len as u64);
@@ -229,6 +231,8 @@ impl<const N: usize> Adder<N> {
     fn finish(mut self, space: Keys) -> Tally<'static> {
         self.keys.truncate(self.len);
         self.cells.truncate(self.len);
+        self.keys.shrink_to_fit();
+        self.cells.shrink_to_fit();
         let (keys, cells) = (self.keys.into(), self.cells.into_flattened().into());
         Tally { space, weights: self.weights.into(), starts: self.starts.into(), keys, cells }
     }

@@ -129,7 +129,10 @@ fn uneven() -> Error {
 
 fn entries<'a>(features: &block::Block<'a>) -> Result<Entries<'a>> {
     Entries::new(features).map_err(|_| {
-        Error::in_data("the sparse columns are too wide: their number times the largest index must be below 2^32")
+        Error::in_data(
+            "the sparse columns are too wide: their number times the largest index \
+             must be below 2^32",
+        )
     })
 }
 

@@ -5,13 +5,12 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
-use rayon::prelude::*;
 
 use super::SparseRows;
 
 /// A term's first 15 bytes and then its length, up to 16. Heads sort as their terms do, and most
 /// terms are no more than their head, so they compare without a visit to their text.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Head(u64, u64);
 
 impl Head {
@@ -39,6 +38,11 @@ impl Head {
     }
 
     #[inline]
+    fn order(self) -> u128 {
+        u128::from(self.0) << 64 | u128::from(self.1)
+    }
+
+    #[inline]
     fn is_whole(self) -> bool {
         self.1 as u8 != 16
     }
@@ -49,10 +53,13 @@ impl Head {
     }
 }
 
-/// Each term once, in the order of first appearance.
-pub fn distinct<'a>(terms: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+/// Each term once, in the order of their code points. There are about `count`, with the repeats.
+pub fn distinct<'a>(
+    terms: impl Iterator<Item = &'a str>,
+    count: usize,
+) -> impl Iterator<Item = &'a str> {
     let hasher = RandomState::default();
-    let mut table = HashTable::<u32>::with_capacity(terms.size_hint().0.min(1 << 17));
+    let mut table = HashTable::<u32>::with_capacity((count / 2).min(1 << 17));
     let mut found: Vec<(Head, &str)> = Vec::with_capacity(table.capacity());
     terms.for_each(|term| {
         let head = Head::of(term);
@@ -66,13 +73,23 @@ pub fn distinct<'a>(terms: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
             found.push((head, term));
         }
     });
-    found.into_iter().map(|(_, term)| term).collect()
+    found.sort_unstable_by_key(|(head, _)| head.order());
+    settled(found)
 }
 
-/// Each term once, in the order of their code points.
-pub fn sorted<'a>(terms: impl Iterator<Item = &'a str>) -> impl Iterator<Item = &'a str> {
-    let mut terms: Vec<(Head, &str)> = terms.map(|term| (Head::of(term), term)).collect();
-    terms.par_sort_unstable_by_key(|(head, _)| u128::from(head.0) << 64 | u128::from(head.1));
+/// Each term of some sorted lists once, sorted.
+pub fn union<'a>(
+    lists: impl Iterator<Item = impl Iterator<Item = &'a str>>,
+) -> impl Iterator<Item = &'a str> {
+    let mut terms = Vec::new();
+    lists.for_each(|list| terms.extend(list.map(|term| (Head::of(term), term))));
+    // This sort finds the lists' runs, and only merges them.
+    terms.sort_by_key(|(head, _)| head.order());
+    settled(terms)
+}
+
+/// Puts in order the long terms whose sorted heads are equal, and leaves out repeats.
+fn settled(mut terms: Vec<(Head, &str)>) -> impl Iterator<Item = &str> {
     let tied = terms.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| !tied[0].0.is_whole());
     tied.for_each(|tied| tied.sort_unstable_by_key(|(_, term)| *term));
     terms.dedup_by(|a, b| a.0 == b.0 && (a.0.is_whole() || a.1 == b.1));

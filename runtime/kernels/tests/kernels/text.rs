@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sheaf_kernels::random::Random;
-use sheaf_kernels::text::dictionary::{Index, distinct, sorted};
+use sheaf_kernels::text::dictionary::{Index, distinct, union};
 use sheaf_kernels::text::tokens::{Analyzer, Units};
 
 fn random_text(random: &mut Random, alphabet: &[char], longest: usize) -> String {
@@ -34,8 +34,10 @@ fn terms_of_any_length_are_sorted_and_counted() {
         .collect();
     let known = || terms[..1000].iter().map(String::as_str);
     let expected: Vec<&str> = known().collect::<BTreeSet<_>>().into_iter().collect();
-    assert_eq!(sorted(known()).collect::<Vec<_>>(), expected);
-    assert_eq!(distinct(known()).len(), expected.len());
+    assert_eq!(distinct(known(), 0).collect::<Vec<_>>(), expected);
+    let lists =
+        terms[..1000].chunks(300).map(|some| distinct(some.iter().map(String::as_str), 300));
+    assert_eq!(union(lists).collect::<Vec<_>>(), expected);
 
     let listed = |id: u32| expected[id as usize];
     let offsets: Vec<i32> = (0..=100).map(|row| 5 + 60 * row).collect();

@@ -14,8 +14,8 @@ use sheaf_kernels::block::Values;
 use sheaf_kernels::text::tfidf::{self, Limit, Vocabulary, Weighting};
 
 use super::tokenize::Tokenize;
+use super::{encoded, operator, replace_each};
 use crate::fail;
-use crate::features::operator;
 use crate::load::{self, Loaded, Nulls};
 use crate::operator::{Batch, Block, Derive, Map, Outputs, Record, Runner};
 use crate::tally::{self, Measure};
@@ -71,15 +71,19 @@ pub fn operators() -> [Runner; 4] {
 }
 
 fn lower(cx: &mut Lowering) -> Lowered {
-    use DataType::{FixedSizeList, LargeList, List};
     let column = cx.column("col")?;
+    replace_each(cx, &[column], weigh)
+}
+
+fn weigh(cx: &mut Lowering, column: &Column) -> Lowered<Column> {
+    use DataType::{FixedSizeList, LargeList, List};
     let tokens = match &column.data_type {
         List(item) | LargeList(item) | FixedSizeList(item, _)
             if types::is_text(item.data_type()) =>
         {
             column.node
         }
-        _ => Tokenize::plain().emit(cx, &column)?.node,
+        _ => Tokenize::plain().emit(cx, column)?.node,
     };
     let output = || (&*column.name, types::sparse_vector());
     let dictionary = cx.sum(terms::Dictionary, Over::All, &[tokens], &[])?;
@@ -95,8 +99,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let op =
         Weigh { use_idf: cx.arg("use_idf")?, sublinear: cx.arg("sublinear_tf")?, norm: norm(cx)? };
     let weighted = cx.map(op, &[counts], &[vocabulary], output());
-    cx.frame.put(vec![Column { role: column.role, is_encoded: true, ..weighted }]);
-    Ok(())
+    Ok(encoded(weighted))
 }
 
 fn norm(cx: &Lowering) -> Lowered<Option<Norm>> {
@@ -137,6 +140,7 @@ impl Rows {
 }
 
 /// A fold's vocabulary, from how many rows hold each term and, for a limit, how often it occurs.
+/// Its `terms` are each feature's place in the dictionary.
 #[derive(Serialize, Deserialize)]
 struct Choose {
     least: Rows,
@@ -160,18 +164,26 @@ impl Derive for Choose {
             let rows = holders.weights.iter().sum();
             let (least, most) = (variant.op.least.of(rows), variant.op.most.of(rows));
             if holders.keys.is_empty() {
-                fail!("the training rows have no tokens; a word has two or more characters, and is not a stop word");
+                fail!("the training rows have no tokens; stop words and single letters are none");
             }
             let occurrences = variant.states.get(1).map(tally::tally_of).transpose()?;
             let occurrences = occurrences.map(|tally| tally.in_full());
             let limit = variant.op.limit.zip(occurrences.as_deref());
             let limit = limit.map(|(most, occurrences)| Limit { most, occurrences });
-            let Vocabulary { places, idf } =
-                Vocabulary::choose(&holders.in_full(), rows, least..=most, limit);
-            if idf.is_empty() {
-                fail!("no term is in at least {least} and at most {most} of the {rows} training rows; lower `min_df` or raise `max_df`");
+            let holders = holders.in_full();
+            let terms = tfidf::choose(&holders, least..=most, limit);
+            if terms.is_empty() {
+                fail!(
+                    "no term is in at least {least} and at most {most} of the {rows} training \
+                     rows; lower `min_df` or raise `max_df`"
+                );
             }
-            Ok(Record::new().numbers("places", places).numbers("idf", idf).finish())
+            let holders = terms.iter().map(|term| holders[*term as usize]).collect();
+            Ok(Record::new()
+                .numbers("terms", terms)
+                .numbers("holders", holders)
+                .number("rows", rows)
+                .finish())
         })
     }
 }
@@ -198,17 +210,20 @@ impl Map for Weigh {
             fail!("the counts of terms are not a sparse vector");
         };
         batch.each(|variant| {
-            let (op, vocabulary) = (variant.op, &variant.states[0]);
+            let vocabulary = variant.states[0].prepared(|state| {
+                let (terms, holders) = (state.numbers("terms")?, state.numbers("holders")?);
+                Ok(Vocabulary::new(terms, holders, state.number("rows")?))
+            })?;
+            let op = variant.op;
             let weighting = Weighting {
-                places: vocabulary.numbers("places")?,
-                idf: op.use_idf.then_some(vocabulary.numbers("idf")?),
+                use_idf: op.use_idf,
                 sublinear: op.sublinear,
                 norm: op.norm.map(|norm| match norm {
                     Norm::L1 => tfidf::Norm::L1,
                     Norm::L2 => tfidf::Norm::L2,
                 }),
             };
-            let rows = weighting.apply(offsets, indices, values);
+            let rows = vocabulary.weigh(weighting, offsets, indices, values);
             load::sparse_column(rows.offsets, rows.indices, rows.values)
         })
     }

@@ -1,5 +1,6 @@
 //! `tokenize`: text to a list of words or characters, and their n-grams.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::builder::ArrayBuilder;
@@ -47,7 +48,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
     };
     let op = Tokenize { ngrams: cx.arg("ngrams")?, lowercase: cx.arg("lowercase")?, analyzer };
     let tokens = op.emit(cx, &text)?;
-    cx.frame.put(vec![tokens]);
+    cx.frame.put(vec![Column { role: text.role, ..tokens }]);
     Ok(())
 }
 
@@ -79,7 +80,7 @@ pub struct Tokenize {
 
 #[derive(Serialize, Deserialize)]
 enum Analyzer {
-    Words { except: std::collections::BTreeSet<String> },
+    Words { except: BTreeSet<String> },
     Characters,
 }
 
@@ -97,8 +98,7 @@ impl Tokenize {
                 format!("to read a column as text, write `types: [{name}: \"text\"]` in `read`");
             return Err(cx.error_at("col", message, help));
         }
-        let tokens = cx.map(self, &[text.node], &[], (&text.name, tokens_type()));
-        Ok(Column { role: text.role, ..tokens })
+        Ok(cx.map(self, &[text.node], &[], (&text.name, tokens_type())))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::features::tokenize::tokens_type;
 use crate::load;
 use crate::operator::{Batch, Block, Error, Map, Outputs, Result, State, Sum};
 
-/// Every term of a column of tokens. Once merged, they are sorted.
+/// Every term of a column of tokens, sorted.
 #[derive(Serialize, Deserialize)]
 pub struct Dictionary;
 
@@ -21,12 +21,13 @@ operator!(Dictionary, "dictionary", "list the terms");
 impl Sum for Dictionary {
     fn partial(batch: &Batch<Self>, block: &Block) -> Outputs {
         let (_, tokens) = tokens(block.array(0))?;
-        batch.each(|_| Ok(state(dictionary::distinct(tokens.iter().flatten()).into_iter())))
+        batch.each(|_| Ok(state(dictionary::distinct(tokens.iter().flatten(), tokens.len()))))
     }
 
     fn merge(&self, partials: &[State]) -> Result<ArrayRef> {
         let partials: Vec<_> = partials.iter().map(terms).collect::<Result<_>>()?;
-        Ok(state(dictionary::sorted(partials.into_iter().flatten().flatten())))
+        let lists = partials.into_iter().map(|terms| (0..terms.len()).map(|at| terms.value(at)));
+        Ok(state(dictionary::union(lists)))
     }
 }
 
