@@ -1,8 +1,12 @@
 //! End-to-end tests, as one binary so that DataFusion is linked once.
 
+mod command_line;
 mod golden;
 mod harness;
+mod leaks;
 mod mechanism;
 mod peers;
+mod properties;
 mod render;
+mod table;
 mod toy;

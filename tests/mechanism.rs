@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, SchemaRef};
 use sheaf_compiler::plan::UnitKind;
-use sheaf_compiler::{Input, Options, Plan, Share, Source};
+use sheaf_compiler::{Diagnostic, Input, Options, Plan, Share, Source};
 use sheaf_runtime::{Batches, Config, Files, Note, Outcome, Printer, Result};
 
 use crate::harness::root;
@@ -18,6 +18,10 @@ pub fn config() -> Config {
 }
 
 pub fn compile(text: &str, share: Share) -> Plan {
+    try_compile(text, share).1.unwrap()
+}
+
+pub fn try_compile(text: &str, share: Share) -> (Input, Result<Plan, Vec<Diagnostic>>) {
     let source =
         Source { name: "test".into(), text: text.into(), folder: root().join("examples/data") };
     let options = Options {
@@ -28,10 +32,13 @@ pub fn compile(text: &str, share: Share) -> Plan {
         written: HashSet::new(),
     };
     let input = Input::new(vec![source], &[]);
-    sheaf_compiler::compile(&input, &toy::registry().language, &Files::default(), &options).unwrap()
+    let outcome =
+        sheaf_compiler::compile(&input, &toy::registry().language, &Files::default(), &options);
+    (input, outcome)
 }
 
-struct Kept(Vec<RecordBatch>);
+#[derive(Default)]
+pub struct Kept(Vec<RecordBatch>);
 
 impl Printer for Kept {
     fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<u64> {
@@ -42,7 +49,7 @@ impl Printer for Kept {
 }
 
 pub fn run_with(plan: Plan, config: Config) -> (RecordBatch, Outcome) {
-    let mut kept = Kept(Vec::new());
+    let mut kept = Kept::default();
     let outcome = sheaf_runtime::run(plan, &toy::registry(), config, &mut kept).unwrap();
     assert_eq!(outcome.errors, []);
     (kept.0.remove(0), outcome)

@@ -1,0 +1,184 @@
+//! The options of `run` and `plan`, and files that change.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::harness::{root, rows, sheaf};
+
+const SVM: &str = r#"
+param method = "maxabs"
+param alpha = logspace(1e-5, 1e-1, 20)
+read("digits.csv") | target(target) | folds(by: fold)
+  | scale(numeric(), method: $method) | svm(alpha: $alpha, epochs: 2) | score(accuracy)"#;
+
+/// What a command prints, and the units in the JSON that it writes to the option `writes`.
+fn units(pipeline: &str, command: &str, writes: &str, options: &[&str]) -> (String, Vec<Value>) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("units.json");
+    let words = [&[command, "-", writes, path.to_str().unwrap()], options].concat();
+    let out = sheaf(&root().join("examples/data"), &words, pipeline).ok();
+    let json: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+    (out, json["units"].as_array().unwrap().clone())
+}
+
+fn total(units: &[Value], kind: &str, field: &str) -> u64 {
+    units.iter().filter(|unit| unit["kind"] == kind).map(|unit| unit[field].as_u64().unwrap()).sum()
+}
+
+#[test]
+fn share_levels_do_different_work_for_the_same_bytes() {
+    let run =
+        |share, threads| units(SVM, "run", "--stats", &["--share", share, "--threads", threads]);
+    let (expected, none) = run("none", "1");
+    assert_eq!(total(&none, "scan", "runs"), 20);
+    let mut asked = Vec::new();
+    for (share, threads, bundles) in [("scan", "2", 20), ("map", "1", 20), ("shuffle", "2", 1)] {
+        let (out, units) = run(share, threads);
+        assert_eq!(out, expected, "{share}");
+        assert_eq!(
+            (total(&units, "scan", "runs"), total(&units, "scan", "rows")),
+            (1, 1797),
+            "{share}"
+        );
+        assert_eq!(total(&units, "shuffle", "bundles"), bundles, "{share}");
+        asked.push(total(&units, "shuffle", "bytes"));
+    }
+    assert_eq!(asked[1], 20 * asked[2]);
+}
+
+#[test]
+fn sweeping_the_scaling_adds_scalers_by_method_not_by_variant() {
+    let plan = |settings: &[&str]| units(SVM, "plan", "-o", settings).1;
+    let scalers = |units: &[Value]| units.iter().filter(|unit| unit["step"] == "scale").count();
+    let methods = "method=sweep('maxabs', 'standard')";
+    let (swept, one_alpha) =
+        (plan(&["--set", methods]), plan(&["--set", methods, "--set", "alpha=1"]));
+    assert_eq!(total(&swept, "scan", "variants"), 40);
+    assert_eq!(scalers(&swept), scalers(&one_alpha));
+    assert_eq!(scalers(&swept), 2 * scalers(&plan(&[])));
+    let readers =
+        swept.iter().filter(|unit| unit["params"].as_array().unwrap().contains(&"alpha".into()));
+    assert_eq!(
+        readers.map(|unit| unit["kind"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["reduce"; 2]
+    );
+}
+
+#[test]
+fn more_slots_than_groups_call_for_more_bundles() {
+    let pipeline = "read('cancer.csv') | target(target) | keep(fold) | folds(10)
+        | svm(alpha: logspace(1e-5, 1e-1, 20)) | score(accuracy)";
+    let bundles =
+        |slots| total(&units(pipeline, "plan", "-o", &["--slots", slots]).1, "shuffle", "bundles");
+    assert_eq!(bundles("10"), 1);
+    assert!(bundles("20") > 1);
+}
+
+#[test]
+fn folds_are_stratified_even_and_seeded() {
+    let pipeline = "read('wine.csv') | select(alcohol, target) | target(target) | folds(4) | svm | predictions";
+    let data = root().join("examples/data");
+    let rows = rows(&data, pipeline);
+    let count = |fold: i64, class: &str| {
+        rows.iter()
+            .filter(|row| row["fold"] == fold && row["target"].as_str().unwrap().starts_with(class))
+            .count()
+    };
+    for (class, total) in [("class", 178), ("class_0", 59), ("class_1", 71), ("class_2", 48)] {
+        assert!(
+            (0..4)
+                .all(|fold| (total / 4..=usize::div_ceil(total, 4)).contains(&count(fold, class))),
+            "{class}"
+        );
+    }
+    let seeded = |seed| sheaf(&data, &["run", "-", "--seed", seed], pipeline).ok();
+    assert_eq!(seeded("0"), sheaf(&data, &["run", "-"], pipeline).ok());
+    assert_ne!(seeded("0"), seeded("1"));
+}
+
+fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    folder
+}
+
+fn text(folder: &Path, name: &str) -> String {
+    fs::read_to_string(folder.join(name)).unwrap()
+}
+
+#[test]
+fn a_path_is_relative_to_where_it_was_written() {
+    let pipeline = "param data = 'in.csv'\nread($data) | write('out.csv')";
+    let folder = folder_with(&[
+        ("in.csv", "n\n1\n"),
+        ("sub/in.csv", "n\n2\n"),
+        ("sub/copy.sheaf", pipeline),
+    ]);
+    sheaf(folder.path(), &["run", "sub/copy.sheaf"], "").ok();
+    assert_eq!(text(folder.path(), "sub/out.csv"), "n\n2\n");
+    sheaf(folder.path(), &["run", "sub/copy.sheaf", "--set", "data=in.csv"], "").ok();
+    assert_eq!(text(folder.path(), "sub/out.csv"), "n\n1\n");
+}
+
+#[test]
+fn files_that_spell_the_same_work_differently_share_it() {
+    let one = "read('in.csv') | derive(twice: n * 2) | filter(twice > 2) | write('one.csv')";
+    let two = "param k = 2\nt = read('../in.csv')\nt | derive(d: (N*$k)) | filter(d > 2) | select(d) | write('two.csv')";
+    let folder =
+        folder_with(&[("in.csv", "n\n1\n2\n"), ("one.sheaf", one), ("sub/two.sheaf", two)]);
+    sheaf(folder.path(), &["run", "one.sheaf", "sub/two.sheaf", "--stats", "stats.json"], "").ok();
+    assert_eq!(text(folder.path(), "sub/two.csv"), "d\n4\n");
+    let stats: Value = serde_json::from_str(&text(folder.path(), "stats.json")).unwrap();
+    assert!(
+        stats["units"].as_array().unwrap().iter().all(|unit| unit["variants"] == 2),
+        "{}",
+        stats["units"]
+    );
+}
+
+#[test]
+fn a_statement_waits_for_the_file_that_another_writes() {
+    let folder = folder_with(&[("in.csv", "n\n1\n"), ("between.csv", "n\n99\n")]);
+    let pipeline = "read('between.csv')\nread('in.csv') | derive(n: n + 1) | write('between.csv')";
+    assert_eq!(sheaf(folder.path(), &["run", "-"], pipeline).ok(), "n\n2\n");
+}
+
+#[test]
+fn a_failed_run_leaves_the_old_output() {
+    let folder = folder_with(&[("in.csv", "n\n9223372036854775807\n"), ("out.csv", "old\n")]);
+    let ran =
+        sheaf(folder.path(), &["run", "-"], "read('in.csv') | derive(n: n + 1) | write('out.csv')");
+    assert_eq!((ran.status, text(folder.path(), "out.csv")), (1, "old\n".into()), "{}", ran.err);
+}
+
+#[test]
+fn a_pipeline_saved_on_windows_runs() {
+    let pipeline = "\u{feff}# one row\r\nread('in.csv')\r\n\r\n  | select(n)\r\n";
+    let folder = folder_with(&[("in.csv", "n\n1\n"), ("utf8.sheaf", pipeline)]);
+    let utf16: Vec<u8> = pipeline.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    fs::write(folder.path().join("utf16.sheaf"), utf16).unwrap();
+    assert_eq!(
+        sheaf(folder.path(), &["run", "utf8.sheaf", "utf16.sheaf"], "").ok(),
+        "n\n1\n\nn\n1\n"
+    );
+}
+
+#[test]
+fn input_past_a_limit_is_refused() {
+    let deep = format!("read('iris.csv') | filter({}true{})", "(".repeat(100), ")".repeat(100));
+    let long = format!("# {}", "x".repeat(10_000_000));
+    let wide = "read('iris.csv') | derive(a: range(1, 1e15), b: subsets([1, 2, 3], size: 2))";
+    for (pipeline, cause) in
+        [(&*deep, "100 deep"), (&long, "over 10 MB"), (wide, "limit is 100,000")]
+    {
+        let folder = folder_with(&[("big.sheaf", pipeline)]);
+        let ran = sheaf(folder.path(), &["check", "big.sheaf"], "");
+        assert!(ran.status == 2 && ran.err.contains(cause), "{}", ran.err);
+    }
+}
