@@ -49,7 +49,14 @@ fn the_step_reference_is_made_from_the_signatures() {
 
 #[test]
 fn every_example_runs() {
-    let examples = files(&root().join("examples"), "sheaf");
+    // Some write beside themselves, so they run in a copy.
+    let copy = tempfile::tempdir().unwrap();
+    fs::create_dir(copy.path().join("data")).unwrap();
+    let folder = root().join("examples");
+    for file in [files(&folder, "sheaf"), files(&folder, "csv")].concat() {
+        fs::copy(&file, copy.path().join(file.strip_prefix(&folder).unwrap())).unwrap();
+    }
+    let examples = files(copy.path(), "sheaf");
     assert!(examples.len() >= 3);
     for example in examples {
         let out = sheaf(&root(), &["run", example.to_str().unwrap()], "").ok();

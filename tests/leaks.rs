@@ -53,8 +53,7 @@ fn learned(rows: &[Row], steps: &str, model: &str) -> [Vec<ArrayRef>; 2] {
     let scores =
         plan.nodes.iter_mut().rfind(|node| node.kind == Kind::Query { splits: false }).unwrap();
     scores.states = states;
-    scores.operator =
-        Some(Arc::new(Op { name: Spy::NAME.into(), settings: ().into(), mixes_inputs: false }));
+    scores.operator = Some(Arc::new(Op::new(Spy::NAME, ().into())));
     plan.jobs.iter_mut().for_each(|job| job.frees_states.clear());
 
     let mut registry = toy::registry();

@@ -8,5 +8,6 @@ mod mechanism;
 mod peers;
 mod properties;
 mod render;
+mod search;
 mod table;
 mod toy;

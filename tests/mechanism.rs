@@ -1,10 +1,8 @@
 //! The invariants, tested through the library with the learner in `toy`.
 
-use std::collections::HashSet;
-
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, SchemaRef};
-use sheaf_compiler::plan::UnitKind;
+use sheaf_compiler::plan::{Output, UnitKind};
 use sheaf_compiler::{Diagnostic, Input, Options, Plan, Share, Source};
 use sheaf_runtime::{Batches, Config, Files, Note, Outcome, Printer, Result};
 
@@ -24,13 +22,7 @@ pub fn compile(text: &str, share: Share) -> Plan {
 pub fn try_compile(text: &str, share: Share) -> (Input, Result<Plan, Vec<Diagnostic>>) {
     let source =
         Source { name: "test".into(), text: text.into(), folder: root().join("examples/data") };
-    let options = Options {
-        share,
-        disabled: Vec::new(),
-        seed: 0,
-        machine: config().machine(),
-        written: HashSet::new(),
-    };
+    let options = Options { share, ..Options::new(config().machine()) };
     let input = Input::new(vec![source], &[]);
     let outcome =
         sheaf_compiler::compile(&input, &toy::registry().language, &Files::default(), &options);
@@ -41,10 +33,10 @@ pub fn try_compile(text: &str, share: Share) -> (Input, Result<Plan, Vec<Diagnos
 pub struct Kept(Vec<RecordBatch>);
 
 impl Printer for Kept {
-    fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<u64> {
+    fn take(&mut self, _: &Output, schema: SchemaRef, batches: Batches) -> Result<()> {
         self.0
             .push(arrow::compute::concat_batches(&schema, &batches.collect::<Result<Vec<_>>>()?)?);
-        Ok(0)
+        Ok(())
     }
 }
 

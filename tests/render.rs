@@ -19,7 +19,7 @@ fn empty(variants: usize) -> Plan {
     });
     let plan = json!({
         "variants": variants, "folds": 0, "axes": ["limit"], "share": "auto", "slots": 1,
-        "units": [], "jobs": vec![job; 8], "outputs": [], "nodes": [], "has_sequel": false,
+        "units": [], "jobs": vec![job; 8], "outputs": [], "nodes": [], "waiting": [],
     });
     serde_json::from_value(plan).unwrap()
 }
@@ -115,6 +115,18 @@ fn chains_that_all_differ_stay_under_forty_boxes() {
             |ids: &Vec<usize>| ids.iter().all(|id| plan.units[*id].step == plan.units[ids[0]].step);
         assert_eq!(boxes.iter().all(has_one_step), !in_any_order);
     }
+}
+
+#[test]
+fn long_branches_fold_again_where_they_run_the_same_steps() {
+    let mut plan = empty(2);
+    let read = add(&mut plan, "read", "", &[]);
+    for method in ["mean", "median"] {
+        let start = add(&mut plan, "impute", method, &[read]);
+        (0..12).fold(start, |last, _| add(&mut plan, "derive", "", &[last]));
+    }
+    let sizes: Vec<usize> = boxes(&plan, View::default()).iter().map(Vec::len).collect();
+    assert_eq!(sizes, [&[1; 3][..], &[2; 12]].concat());
 }
 
 #[test]

@@ -30,9 +30,11 @@ pub enum Command {
     Deps(Compile),
     /// Report every error, without running
     Check(Compile),
+    /// Add a saved model's predictions to a table
+    Predict(Predict),
 }
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub struct Compile {
     /// Pipeline files; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
@@ -63,7 +65,7 @@ pub struct Compile {
     pub quiet: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Run {
     #[command(flatten)]
     pub compile: Compile,
@@ -97,6 +99,23 @@ pub struct Plan {
     /// Plan for this many slots [default: the threads]
     #[arg(long, value_name = "N")]
     pub slots: Option<NonZeroUsize>,
+}
+
+#[derive(Args)]
+pub struct Predict {
+    /// A file that `save` wrote
+    pub model: String,
+    /// The rows. `-` is standard input; with `--format jsonl`, each line is answered as it comes
+    pub data: String,
+    /// Write them to a file
+    #[arg(long, short, value_name = "OUT")]
+    pub output: Option<String>,
+    /// For standard output [default: a table on a terminal, else CSV]
+    #[arg(long)]
+    pub format: Option<TableFormat>,
+    /// CPU threads [default: all cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
+    pub threads: Option<u16>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

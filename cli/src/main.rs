@@ -3,7 +3,9 @@
 mod arguments;
 mod commands;
 mod failure;
+mod predict;
 mod print;
+mod run;
 mod sources;
 
 use std::process::ExitCode;
@@ -26,7 +28,8 @@ fn main() -> ExitCode {
     let work = move || {
         sheaf_runtime::guarded(|| {
             Ok(match command {
-                Command::Run(arguments) => commands::run(&arguments),
+                Command::Run(arguments) => run::run(&arguments),
+                Command::Predict(arguments) => predict::predict(&arguments),
                 Command::Plan(arguments) => commands::plan(&arguments),
                 Command::Deps(arguments) => commands::deps(&arguments),
                 Command::Check(arguments) => commands::check(&arguments),

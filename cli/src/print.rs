@@ -8,9 +8,10 @@ use arrow::util::display::array_value_to_string;
 use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
 use sheaf_compiler::diagnostic::printable;
 use sheaf_files::{Format, WriteOptions, Writer};
-use sheaf_runtime::{Batches, Error, Printer, Result};
+use sheaf_runtime::{Batches, ESCAPED, Error, Result};
 
 use crate::arguments::TableFormat;
+use crate::failure::say;
 
 /// A terminal gets the first rows, and a count of the rest.
 const TERMINAL_ROWS: usize = 50;
@@ -28,19 +29,21 @@ impl StandardOutput {
         let most_rows = if format.is_none() { TERMINAL_ROWS } else { usize::MAX };
         Self { format: format.unwrap_or(default), most_rows, printed: 0 }
     }
-}
 
-impl Printer for StandardOutput {
-    fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<u64> {
+    pub fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<()> {
         self.printed += 1;
         if self.printed > 1 && self.format != TableFormat::Jsonl {
             put("\n")?;
         }
-        match self.format {
+        let escaped = match self.format {
             TableFormat::Table => put(&table(&schema, batches, self.most_rows)?).map(|()| 0),
             TableFormat::Csv => stream(Format::Csv, schema, batches),
             TableFormat::Jsonl => stream(Format::JsonLines, schema, batches),
+        }?;
+        if escaped > 0 {
+            say("note", &ESCAPED.replace("{}", &escaped.to_string()));
         }
+        Ok(())
     }
 }
 

@@ -10,6 +10,9 @@ pub trait Catalog {
     /// About how many different values a column of a described table holds, if that is known.
     fn distinct(&self, source: &serde_json::Value, column: usize) -> Option<usize>;
 
+    /// All of a file.
+    fn bytes(&self, path: &str) -> Result<std::rc::Rc<[u8]>, String>;
+
     /// Whether a table could be written to `path`, so that a long run does not end in vain.
     fn can_write(&self, path: &str) -> Result<(), String>;
 

@@ -75,16 +75,22 @@ impl Diagnostic {
         const CONTEXT: usize = 160;
         let source = &sources[self.span.source];
         let text = &source.text;
+        let plain = |text: &str| printable(&text.trim_end_matches('\r').replace('\t', " "));
         let start = text.floor_char_boundary(self.span.start);
         let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
         let line_end = text[start..].find('\n').map_or(text.len(), |at| start + at);
         let from = text.ceil_char_boundary(line_start.max(start.saturating_sub(CONTEXT)));
         let to = text.floor_char_boundary(line_end.min(start + CONTEXT));
         let end = text.floor_char_boundary(self.span.end.clamp(start, to));
-        let before = "\n".repeat(text[..start].matches('\n').count())
-            + &printable(&text[from..start].replace('\t', " "));
-        let marked = printable(&text[start..end].replace('\t', " "));
-        let shown = format!("{before}{marked}{} ", printable(&text[end..to].replace('\t', " ")));
+        // The handler always shows the line above, so it must be the real one.
+        let above = text[..line_start].lines().next_back().unwrap_or_default();
+        let above = plain(&above[..above.floor_char_boundary(CONTEXT)]);
+        let before = match text[..start].matches('\n').count() {
+            0 => plain(&text[from..start]),
+            lines => format!("{}{above}\n{}", "\n".repeat(lines - 1), plain(&text[from..start])),
+        };
+        let marked = plain(&text[start..end]);
+        let shown = format!("{before}{marked}{} ", plain(&text[end..to]));
 
         let label = LabeledSpan::underline(before.len()..before.len() + marked.len().max(1));
         let report = MietteDiagnostic::new(printable(&self.message))
@@ -96,7 +102,7 @@ impl Diagnostic {
             if colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
         theme.characters.error = "error:".into();
         let handler =
-            GraphicalReportHandler::new_themed(theme).with_context_lines(0).with_wrap_lines(false);
+            GraphicalReportHandler::new_themed(theme).with_context_lines(1).with_wrap_lines(false);
         let mut out = String::new();
         match handler.render_report(&mut out, report.as_ref()) {
             Ok(()) => out.trim_start().to_string(),

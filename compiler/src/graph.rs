@@ -60,8 +60,17 @@ impl Origin {
         (step, label): (&'static str, String),
         salt: Option<usize>,
     ) -> Rc<Self> {
-        let fingerprint = blake3::hash(format!("{name} {settings} {salt:?}").as_bytes());
-        let op = Op { name: name.into(), settings, mixes_inputs: properties.mixes_inputs };
+        let op = Op { mixes_inputs: properties.mixes_inputs, ..Op::new(name, settings) };
+        Self::of(op, properties, (step, label), salt)
+    }
+
+    pub fn of(
+        op: Op,
+        properties: Properties,
+        (step, label): (&'static str, String),
+        salt: Option<usize>,
+    ) -> Rc<Self> {
+        let fingerprint = blake3::hash(format!("{} {} {salt:?}", op.name, op.settings).as_bytes());
         Rc::new(Self { op: Arc::new(op), step, label, properties, fingerprint })
     }
 }
@@ -117,6 +126,15 @@ impl Draft {
     }
 }
 
+fn fingerprint(draft: &Draft, owner: Owner, of: impl Fn(NodeId) -> blake3::Hash) -> blake3::Hash {
+    let node = &draft.node;
+    let lengths = (node.inputs.len(), node.states.len(), node.by.is_some());
+    let mut bytes = format!("{:?} {} {lengths:?}", node.kind, owner.0).into_bytes();
+    bytes.extend(draft.origin.iter().flat_map(|origin| origin.fingerprint.as_bytes()));
+    node.references().for_each(|other| bytes.extend_from_slice(of(other).as_bytes()));
+    blake3::hash(&bytes)
+}
+
 pub(crate) fn unite<T: Clone + PartialEq>(into: &mut Vec<T>, more: &[T]) {
     for item in more {
         if !into.contains(item) {
@@ -142,7 +160,7 @@ impl std::ops::IndexMut<NodeId> for Graph {
 impl Graph {
     /// Adds a node, or finds the equal one that is already there.
     pub fn add(&mut self, mut draft: Draft) -> NodeId {
-        draft.fingerprint = self.fingerprint(&draft);
+        draft.fingerprint = fingerprint(&draft, draft.owner, |other| self[other].fingerprint);
         if let Some(&id) = self.known.get(&draft.fingerprint) {
             unite(&mut self[id].params, &draft.params);
             unite(&mut self[id].rules, &draft.rules);
@@ -170,15 +188,13 @@ impl Graph {
         id
     }
 
-    fn fingerprint(&self, draft: &Draft) -> blake3::Hash {
-        let node = &draft.node;
-        let lengths = (node.inputs.len(), node.states.len(), node.by.is_some());
-        let mut bytes = format!("{:?} {} {lengths:?}", node.kind, draft.owner.0).into_bytes();
-        bytes.extend(draft.origin.iter().flat_map(|origin| origin.fingerprint.as_bytes()));
-        for other in node.references() {
-            bytes.extend_from_slice(self[other].fingerprint.as_bytes());
+    /// A node's fingerprint without its owner, which is the same in every compilation.
+    pub fn lasting_fingerprint(&self, id: NodeId) -> blake3::Hash {
+        let mut known: HashMap<NodeId, blake3::Hash> = HashMap::new();
+        for id in self.live(&[id]) {
+            known.insert(id, fingerprint(&self[id], Owner::default(), |other| known[&other]));
         }
-        blake3::hash(&bytes)
+        known[&id]
     }
 
     /// The rows that a filter or a query of one table was made from.

@@ -22,9 +22,10 @@ pub mod syntax;
 pub mod types;
 pub mod value;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use arrow::array::RecordBatch;
 use itertools::Itertools;
 
 pub use self::catalog::Catalog;
@@ -79,8 +80,53 @@ pub struct Options {
     pub disabled: Vec<Rule>,
     pub seed: u64,
     pub machine: bundles::Machine,
-    /// The statements whose outputs an earlier plan has written; see [`Plan::has_sequel`].
+    /// The statements whose outputs an earlier plan has written; see [`Plan::waiting`].
     pub written: HashSet<usize>,
+    /// The tables that earlier plans gave for decisions, by their keys.
+    pub answers: HashMap<String, RecordBatch>,
+    pub rehearsal: Option<Rehearsal>,
+}
+
+/// Which variant stands in for a winner that is not known yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rehearsal {
+    First,
+    Last,
+}
+
+impl Options {
+    pub fn new(machine: bundles::Machine) -> Self {
+        let (written, answers) = (HashSet::new(), HashMap::new());
+        Self {
+            share: Share::Auto,
+            disabled: Vec::new(),
+            seed: 0,
+            machine,
+            written,
+            answers,
+            rehearsal: None,
+        }
+    }
+}
+
+/// The errors in what waits for a decision, found before the run that makes it. An error that only
+/// some winners would meet is left until the winner is known.
+pub fn rehearse(
+    input: &Input,
+    language: &Language,
+    catalog: &dyn Catalog,
+    options: &Options,
+) -> Vec<Diagnostic> {
+    let errors = |rehearsal| {
+        let options = Options { rehearsal: Some(rehearsal), share: Share::Auto, ..options.clone() };
+        compile(input, language, catalog, &options).err().unwrap_or_default()
+    };
+    let mut found = errors(Rehearsal::First);
+    if !found.is_empty() {
+        let others = errors(Rehearsal::Last);
+        found.retain(|error| others.iter().any(|other| other.span == error.span));
+    }
+    found
 }
 
 /// Compiles files into one plan, or gives every error found, in the order of the text.
@@ -105,7 +151,11 @@ pub fn compile(
         }
     }
     let Compiler { graph, mut outputs, collectors, .. } = compiler;
-    outputs.retain(|o| !options.written.contains(&o.statement) && !waiting.contains(&o.statement));
+    outputs.retain(|output| {
+        let is_left =
+            options.written.contains(&output.statement) || waiting.contains(&output.statement);
+        !is_left || matches!(output.to, plan::Destination::Decision { .. })
+    });
     if let Some(index) = waiting.first().filter(|_| outputs.is_empty() && errors.is_empty()) {
         let message = "this reads a file that cannot be written before it";
         let help = "statements must not read each other's outputs in a circle";
@@ -119,7 +169,7 @@ pub fn compile(
     let mut draft = rules::Optimized { graph, outputs, collectors };
     rules::apply(&mut draft, &options.disabled);
     let axes = program.axes.iter().map(|axis| axis.name.clone()).unique().collect();
-    Ok(Plan { axes, has_sequel: !waiting.is_empty(), ..plan::build(draft, options) })
+    Ok(Plan { axes, waiting, ..plan::build(draft, options) })
 }
 
 /// `name`, or else the first of `name_2`, `name_3` and so on that is not taken.
@@ -132,4 +182,10 @@ pub fn unique_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
         unique = format!("{name}_{repeat}");
     }
     unique
+}
+
+fn hash_to_number(text: &str) -> u64 {
+    blake3::hash(text.as_bytes()).as_bytes()[..8]
+        .iter()
+        .fold(0, |number, byte| number << 8 | u64::from(*byte))
 }

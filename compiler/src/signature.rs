@@ -6,7 +6,7 @@ use std::ops::Bound;
 use itertools::Itertools;
 
 use crate::diagnostic::Diagnostic;
-use crate::lower::{Lowered, Lowering, Variants};
+use crate::lower::{Lowered, Lowering, Upstream};
 use crate::value::{Value, ValueKind};
 
 #[derive(Clone, Copy, Debug)]
@@ -17,10 +17,12 @@ pub struct Step {
     pub params: &'static [Param],
     /// It starts a pipeline, and takes no table.
     pub is_source: bool,
+    /// It may follow `best`, `fit` or `load`.
+    pub reads_model: bool,
     /// Runs once per variant.
     pub lower: fn(&mut Lowering) -> Lowered,
-    /// For a step that turns the variants into one table: runs once, after `lower`.
-    pub collect: Option<fn(&mut Lowering, &Variants) -> Lowered>,
+    /// For a step that turns variants into one table: runs once, and asks for the variants.
+    pub collect: Option<fn(&mut Lowering, &Upstream) -> Lowered>,
 }
 
 impl Step {
@@ -30,7 +32,7 @@ impl Step {
         params: &'static [Param],
         lower: fn(&mut Lowering) -> Lowered,
     ) -> Self {
-        Self { name, help, params, is_source: false, lower, collect: None }
+        Self { name, help, params, is_source: false, reads_model: false, lower, collect: None }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Axes, and the values along them. Values are made on demand, so an axis may be counted, and
 //! refused, without being expanded.
 
+use std::cell::RefCell;
+
 use crate::diagnostic::Span;
 use crate::value::{Value, ValueKind};
 
@@ -11,6 +13,8 @@ pub struct Axis {
     pub runs: Vec<Run>,
     /// The index of each run's first value, and last of all the axis' length.
     starts: Vec<u64>,
+    /// Values that a search put between the others. Their indices count down from the largest.
+    added: RefCell<Vec<Value>>,
 }
 
 /// Consecutive values of an axis.
@@ -31,7 +35,17 @@ impl Axis {
             Some(*end)
         });
         let starts = std::iter::once(0).chain(ends).collect();
-        Self { name, span, runs, starts }
+        Self { name, span, runs, starts, added: RefCell::default() }
+    }
+
+    /// The index of a value that a search wants to try.
+    pub fn add(&self, value: Value) -> u64 {
+        let mut added = self.added.borrow_mut();
+        let at = added.iter().position(|known| known.kind == value.kind).unwrap_or_else(|| {
+            added.push(Value { span: self.span, ..value });
+            added.len() - 1
+        });
+        u64::MAX - at as u64
     }
 
     pub fn count(&self) -> u64 {
@@ -40,6 +54,9 @@ impl Axis {
 
     /// The value at `index`, and its label if it was given one.
     pub fn get(&self, index: u64) -> (Value, Option<&str>) {
+        if let Some(value) = self.added.borrow().get((u64::MAX - index) as usize) {
+            return (value.clone(), None);
+        }
         let at = self.starts.partition_point(|start| *start <= index) - 1;
         let label = match &self.runs[at] {
             Run::One { label, .. } => label.as_deref(),

@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::rc::Rc;
 
 use arrow::row::{RowConverter, SortField};
 use serde::Deserialize;
 use sheaf_compiler::catalog::{Catalog, Described};
-use sheaf_files::{Format, ReadOptions, Source};
+use sheaf_files::{Folder, Format, ReadOptions, Source};
 
 #[derive(Default)]
 pub struct Files {
@@ -48,6 +49,16 @@ impl Catalog for Files {
         self.samples.then(|| {
             *self.counted.borrow_mut().entry((source.to_string(), column)).or_insert_with(count)
         })?
+    }
+
+    fn bytes(&self, path: &str) -> Result<Rc<[u8]>, String> {
+        let bytes = match path.rsplit_once('/').filter(|_| path.contains("://")) {
+            Some((folder, name)) => {
+                Folder::open(folder).and_then(|f| f.get(name)).map_err(|e| e.to_string())?.to_vec()
+            }
+            None => std::fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?,
+        };
+        Ok(bytes.into())
     }
 
     fn can_write(&self, path: &str) -> Result<(), String> {

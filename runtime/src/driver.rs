@@ -125,7 +125,7 @@ impl<'a> Driver<'a> {
         }
         made.sort_by_key(|(id, table)| (*id, table.blocks[0].place));
         for (id, table) in made {
-            self.folds = self.folds.max(table.folds.held_out.len());
+            self.folds = self.folds.max(table.folds.0.len());
             if self.worker.plan[id].kind == Kind::Scan {
                 let scan: &mut Table = Arc::make_mut(self.stage.tables.entry(id).or_default());
                 scan.append(table.blocks);

@@ -21,8 +21,8 @@ use sheaf_steps::Registry;
 pub use sheaf_steps::operator::{Error, Note, Result};
 
 pub use self::catalog::Files;
-pub use self::output::{Batches, Printer};
-pub use self::worker::guarded;
+pub use self::output::{Batches, ESCAPED, Printer};
+pub use self::worker::{Resident, guarded};
 
 /// Deep enough for the longest expression that the compiler lets through.
 pub const STACK_BYTES: usize = 256 << 20;

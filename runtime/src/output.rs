@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use sheaf_compiler::plan::Output;
-use sheaf_files::{WriteOptions, Writer};
+use sheaf_compiler::plan::{Destination, Output};
+use sheaf_files::{WriteOptions, Writer, write_whole};
 use sheaf_steps::operator::{Error, Note, Result, Table, in_order};
 
 use crate::worker::{Run, View};
 
 pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
 
-/// Takes the tables that go to standard output.
+pub const ESCAPED: &str = "{} text cells got a leading ' so that a spreadsheet will not run them; \
+                           `write(.., escape_formulas: false)` leaves them as they are";
+
+/// Takes the tables that go to no file: those for standard output, and those for decisions.
 pub trait Printer {
-    /// Gives how many cells it escaped.
-    fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<u64>;
+    fn take(&mut self, output: &Output, schema: SchemaRef, batches: Batches) -> Result<()>;
 }
 
 pub fn write(run: &Arc<Run>, output: &Output, printer: &mut dyn Printer) -> Result<()> {
@@ -34,19 +36,20 @@ pub fn write(run: &Arc<Run>, output: &Output, printer: &mut dyn Printer) -> Resu
     if let Some(Err(error)) = batches.peek() {
         return Err(Error::clone(error));
     }
-    let escaped = match &output.path {
-        None => printer.print(schema.clone(), &mut batches)?,
-        Some(path) => {
-            let options = WriteOptions { escape_formulas: output.escape_formulas };
+    match &output.to {
+        Destination::Table { path, escape_formulas } => {
+            let options = WriteOptions { escape_formulas: *escape_formulas };
             let mut writer = Writer::create(path, schema.clone(), &options).map_err(Error::new)?;
             batches.try_for_each(|batch| writer.write(&batch?).map_err(Error::new))?;
-            writer.finish().map_err(Error::new)?.escaped
+            let escaped = writer.finish().map_err(Error::new)?.escaped;
+            if escaped > 0 {
+                run.notes.add(Note::Count(ESCAPED.into(), escaped as usize));
+            }
+            Ok(())
         }
-    };
-    if escaped > 0 {
-        let text = "{} text cells got a leading ' so that a spreadsheet will not run them; \
-                    `write(.., escape_formulas: false)` leaves them as they are";
-        run.notes.add(Note::Count(text.into(), escaped as usize));
+        Destination::Bytes { path } => batches.try_for_each(|batch| {
+            write_whole(path, batch?.column(0).as_binary::<i64>().value(0)).map_err(Error::new)
+        }),
+        _ => printer.take(output, schema.clone(), &mut batches),
     }
-    Ok(())
 }

@@ -48,7 +48,7 @@ pub struct Chain {
     pub(crate) span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Link {
     Call(Rc<Call>),
     /// A sweep of steps: each value of the axis is a chain.

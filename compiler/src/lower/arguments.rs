@@ -6,7 +6,7 @@ use super::{Frame, Lowered, Lowering};
 use crate::catalog::Described;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::graph::unite;
-use crate::plan::Output;
+use crate::plan::{Destination, Output};
 use crate::value::{Value, ValueKind};
 
 /// A Rust type that an argument is read as. The signature has already checked the value.
@@ -112,7 +112,7 @@ impl Lowering<'_, '_> {
     }
 
     /// A path argument, made relative to the current folder.
-    fn path(&self, name: &str) -> Lowered<(String, Span)> {
+    pub fn path(&self, name: &str) -> Lowered<(String, Span)> {
         let value: Value = self.arg(name)?;
         Ok((self.compiler.program.locate(&value), value.span))
     }
@@ -128,12 +128,33 @@ impl Lowering<'_, '_> {
         Ok(path)
     }
 
-    /// Asks for the frame to be written to a path, or to standard output.
-    pub fn output(&mut self, path: Option<String>, escape_formulas: bool) {
+    /// Asks for the frame to be written.
+    pub fn output(&mut self, to: Destination) {
         let columns = self.frame.columns.clone();
         let names = columns.iter().map(|column| column.name.to_string()).collect();
         let (table, statement) = (self.list(&columns), self.call.statement);
-        self.compiler.outputs.push(Output { table, names, path, escape_formulas, statement });
+        self.compiler.outputs.push(Output { table, names, to, statement });
+    }
+
+    /// All of the file that a path argument names.
+    pub fn bytes(&self, name: &str) -> Lowered<Rc<[u8]>> {
+        let (path, span) = self.path(name)?;
+        self.compiler.await_writers(&path, span)?;
+        let help = "a path in a file is relative to that file";
+        Ok(self
+            .compiler
+            .catalog
+            .bytes(&path)
+            .map_err(|error| Diagnostic::new(span, error, help))?)
+    }
+
+    /// Another reading of a table that has been described.
+    pub fn describe_again(
+        &self,
+        path: &str,
+        options: &serde_json::Value,
+    ) -> Result<Described, String> {
+        self.compiler.catalog.describe(path, options)
     }
 
     /// Asks the catalog about the table that a path argument names.

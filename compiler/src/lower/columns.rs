@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{Column, Frame, Lowered, Lowering};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::plan::NodeId;
+use crate::plan::{Kind, NodeId};
 use crate::types;
 use crate::value::{Picks, Selector, Value, ValueKind};
 
@@ -18,6 +18,8 @@ pub struct Features {
     pub columns: Rc<[Column]>,
     /// The first of them that holds neither numbers, booleans nor vectors.
     pub first_other: Option<Column>,
+    /// The first of them that is worked out, row by row, from the target.
+    pub leak: Option<Column>,
 }
 
 impl Frame {
@@ -126,8 +128,35 @@ impl Lowering<'_, '_> {
         let is_feature = |column: &&Column| column.role.is_none() && !key.2.contains(&column.name);
         let columns: Rc<[Column]> = self.frame.columns.iter().filter(is_feature).cloned().collect();
         let first_other = columns.iter().find(|c| !types::is_feature(&c.data_type)).cloned();
-        let features = Features { list: self.list(&columns), columns, first_other };
+        let leak = self.first_from_target(&columns);
+        let features = Features { list: self.list(&columns), columns, first_other, leak };
         self.compiler.features.insert(key, (self.frame.columns.clone(), features.clone()));
         features
+    }
+
+    /// Windows and what is learned in folds do not count: a lag of the target is a fair feature.
+    fn first_from_target(&self, columns: &[Column]) -> Option<Column> {
+        let graph = &self.compiler.graph;
+        let uncarried = |mut id: NodeId| {
+            while let Kind::Carry(_) = graph[id].node.kind {
+                id = graph[id].node.inputs[0];
+            }
+            id
+        };
+        let target = uncarried(self.frame.model.target.as_ref()?.column.node);
+        let mut seen = HashSet::new();
+        let mut reads_target = |column: &&Column| {
+            let mut open = vec![column.node];
+            while let Some(id) = open.pop().map(uncarried) {
+                if id == target {
+                    return true;
+                }
+                if matches!(graph[id].node.kind, Kind::Map | Kind::List) && seen.insert(id) {
+                    open.extend(&graph[id].node.inputs);
+                }
+            }
+            false
+        };
+        columns.iter().find(&mut reads_target).cloned()
     }
 }

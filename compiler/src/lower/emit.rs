@@ -230,8 +230,10 @@ impl Lowering<'_, '_> {
     }
 
     /// Moves the frame to a query's rows, which belong to no model.
-    pub fn enter(&mut self, query: NodeId, columns: Vec<Column>) {
+    pub fn enter(&mut self, query: NodeId, mut columns: Vec<Column>) {
         self.frame.rows = query;
+        // What names a vector's entries was learned from the rows that are left behind.
+        columns.iter_mut().for_each(|column| column.names = None);
         self.frame.columns = Rc::new(columns);
         let learned_early = self.frame.model.learned_early;
         self.frame.model = super::Model { learned_early, ..Default::default() };
@@ -268,6 +270,15 @@ impl Lowering<'_, '_> {
     /// Whether a node is worked out apart for each `by:` key.
     pub fn is_by_key(&self, node: NodeId) -> bool {
         self.compiler.graph[node].node.by.is_some()
+    }
+
+    /// A node that gives a column, under a name.
+    pub fn column_of(&self, node: NodeId, name: &str) -> Column {
+        Column::new(
+            name,
+            node,
+            self.compiler.graph[node].node.data_type.clone().unwrap_or(DataType::Null),
+        )
     }
 
     /// The operator that makes a node, and the columns that it reads.

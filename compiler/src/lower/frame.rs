@@ -1,5 +1,6 @@
 //! What flows from step to step while one variant is lowered.
 
+use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -16,6 +17,8 @@ pub struct Frame {
     pub rows: NodeId,
     pub columns: Rc<Vec<Column>>,
     pub model: Model,
+    /// What earlier steps left for later ones, such as the variants behind a table of scores.
+    attached: Vec<Rc<dyn Any>>,
     /// Parameters that chose columns, and that no operator has read yet.
     pub(super) unclaimed: Vec<Rc<str>>,
     /// The steps that have drawn a seed so far.
@@ -32,12 +35,15 @@ pub struct Column {
     pub role: Option<Role>,
     /// An encoding step made it, so `numeric()` leaves it out.
     pub is_encoded: bool,
+    /// For a vector: a state of text that names its entries.
+    pub names: Option<NodeId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Target,
     Kept,
+    /// It says which fold a row is in: a fold, a group or a time.
     Fold,
     Weight,
 }
@@ -52,6 +58,10 @@ pub struct Model {
     pub learned_early: Option<(&'static str, Span)>,
     pub fitted: Option<Fitted>,
     pub scores: Vec<Score>,
+    /// It is fitted on all rows, or loaded: the frame is a model and no longer a table.
+    pub is_final: bool,
+    /// It was fitted on other rows than these, so all of these count as held out.
+    pub is_foreign: bool,
     /// The columns as they were when the model started.
     pub input: Option<Rc<Vec<Column>>>,
 }
@@ -74,12 +84,26 @@ pub struct Target {
     pub classes: Option<NodeId>,
     /// The class that two-class metrics are about, as it was written.
     pub positive: Option<String>,
+    /// What the model learns instead of the value itself, and the values as they were.
+    pub transform: Option<(Transform, NodeId)>,
     /// Each row's weight, as a Float64.
     pub weight: Option<NodeId>,
 }
 
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transform {
+    Log,
+    Log1p,
+}
+
 #[derive(Clone, Debug)]
 pub struct Split {
+    /// The step that made it.
+    pub span: Span,
+    /// The state that lists its folds, and how many there are: 0 if that is not yet known.
+    pub folds: NodeId,
+    pub count: usize,
     /// False if the one fold trains on all rows.
     pub holds_out: bool,
     /// Each row's place before the split, as a UInt64.
@@ -103,6 +127,25 @@ pub struct Fitted {
     pub distances: Option<NodeId>,
     /// The list of columns that it read.
     pub features: NodeId,
+    /// What it learned about each feature, and the state that holds those figures.
+    pub figures: Option<(Figure, NodeId)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Figure {
+    Coefficient,
+    Importance,
+    Centre,
+}
+
+impl Figure {
+    pub fn name(self) -> &'static str {
+        match self {
+            Figure::Coefficient => "coefficient",
+            Figure::Importance => "importance",
+            Figure::Centre => "centre",
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -122,14 +165,31 @@ impl Model {
 
 impl Column {
     pub fn new(name: &str, node: NodeId, data_type: DataType) -> Self {
-        Self { name: name.into(), node, data_type, role: None, is_encoded: false }
+        Self { name: name.into(), node, data_type, role: None, is_encoded: false, names: None }
     }
 }
 
 impl Frame {
     pub(super) fn new(rows: NodeId, columns: Vec<Column>) -> Self {
         let (unclaimed, draws) = (Vec::new(), Vec::new());
-        Self { rows, columns: Rc::new(columns), model: Model::default(), unclaimed, draws }
+        Self {
+            rows,
+            columns: Rc::new(columns),
+            model: Model::default(),
+            attached: Vec::new(),
+            unclaimed,
+            draws,
+        }
+    }
+
+    /// Leaves something for later steps, in place of any other of its type.
+    pub fn attach<T: Any>(&mut self, value: T) {
+        self.attached.retain(|other| !other.is::<T>());
+        self.attached.push(Rc::new(value));
+    }
+
+    pub fn attached<T: Any>(&self) -> Option<Rc<T>> {
+        self.attached.iter().find_map(|value| value.clone().downcast().ok())
     }
 
     pub fn columns_mut(&mut self) -> &mut Vec<Column> {

@@ -8,20 +8,27 @@
 mod arguments;
 mod assignment;
 mod columns;
+mod decisions;
 mod emit;
 mod frame;
+mod recipe;
+mod steps;
 mod variants;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use self::arguments::FromValue;
-use self::assignment::Assignment;
+pub use self::assignment::{Assignment, Effort, Hint};
 pub use self::columns::Features;
 pub use self::emit::QueryTable;
-pub use self::frame::{Column, Fitted, Frame, Model, Role, Score, Split, Target, Task};
-pub(crate) use self::variants::{Collector, Compiler};
-pub use self::variants::{Variant, Variants};
+pub use self::frame::{
+    Column, Figure, Fitted, Frame, Model, Role, Score, Split, Target, Task, Transform,
+};
+pub use self::recipe::{Exporter, Recipe};
+pub(crate) use self::steps::Compiler;
+pub(crate) use self::variants::Collector;
+pub use self::variants::{Upstream, Variant, Variants, Wanted};
 use crate::check::Call;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::plan::By;
@@ -47,9 +54,9 @@ pub enum Stop {
     Error(Box<Diagnostic>),
     /// It read an axis that has no value yet.
     Fork(AxisId),
-    /// The `target` step there guessed the wrong task.
-    Retask(Span, Task),
-    /// It reads a file that another statement has yet to write.
+    /// The step there must be lowered again, with a hint.
+    Again(Span, Hint),
+    /// It needs a file that is yet to be written, or a decision that is yet to be made.
     Wait,
 }
 
@@ -62,6 +69,11 @@ impl From<Diagnostic> for Stop {
 impl Lowering<'_, '_> {
     pub fn step(&self) -> &'static str {
         self.call.step.name
+    }
+
+    /// A step's name, if there is such a step.
+    pub fn step_named(&self, name: &str) -> Option<&'static str> {
+        self.compiler.language.steps.iter().map(|step| step.name).find(|known| *known == name)
     }
 
     /// Where the step is named.
@@ -85,14 +97,12 @@ impl Lowering<'_, '_> {
         let step = self.step();
         let earlier = self.frame.draws.iter().filter(|other| **other == step).count();
         self.frame.draws.push(step);
-        let hash =
-            blake3::hash(format!("{} {step} {earlier}", self.compiler.options.seed).as_bytes());
-        hash.as_bytes()[..8].iter().fold(0, |seed, byte| seed << 8 | u64::from(*byte))
+        crate::hash_to_number(&format!("{} {step} {earlier}", self.compiler.options.seed))
     }
 
-    /// The task that a later step asked of this `target` step, if one did.
-    pub fn asked_task(&self) -> Option<Task> {
-        self.assignment.task_at(self.call.span)
+    /// What a later step asked of this one, if one did.
+    pub fn hint(&self) -> Option<Hint> {
+        self.assignment.hint_at(self.call.span)
     }
 
     /// The target, which every supervised step needs.
@@ -110,7 +120,7 @@ impl Lowering<'_, '_> {
             return Ok(target);
         }
         if let Some(span) = target.guessed_at {
-            return Err(Stop::Retask(span, task));
+            return Err(Stop::Again(span, Hint::Task(task)));
         }
         let (wanted, found) = match task {
             Task::Classification => ("classification", "regression"),

@@ -45,7 +45,7 @@ pub(super) fn schedule(plan: &mut Plan, sources: &Sources, is_cluster: bool) {
     let mut printed = None;
     for (index, needs) in outputs.iter().enumerate() {
         // Standard output gets its tables in the order of the statements.
-        let is_printed = plan.outputs[index].path.is_none();
+        let is_printed = plan.outputs[index].to == super::Destination::Print;
         let before = if is_printed { printed.replace(Goal::Output(index)) } else { None };
         queue.add(
             Goal::Output(index),

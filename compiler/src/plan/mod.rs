@@ -5,6 +5,7 @@
 
 mod jobs;
 mod keeps;
+mod payload;
 mod sequel;
 mod served;
 mod units;
@@ -15,6 +16,7 @@ use arrow_schema::DataType;
 use petgraph::graph::{DiGraph, NodeIndex};
 use serde::{Deserialize, Serialize};
 
+pub use self::payload::Payload;
 pub(crate) use self::units::build;
 use crate::bundles::Choice;
 use crate::operator::Cost;
@@ -36,8 +38,8 @@ pub struct Plan {
     pub outputs: Vec<Output>,
     /// Every node comes after the nodes that it names.
     pub nodes: Vec<Node>,
-    /// Some statements are left out, because they read a file that this plan writes.
-    pub has_sequel: bool,
+    /// The statements that are left for a later plan, because they wait for one of these outputs.
+    pub waiting: Vec<usize>,
 }
 
 macro_rules! ids {
@@ -146,11 +148,28 @@ pub struct Output {
     /// A list of columns.
     pub table: NodeId,
     pub names: Vec<String>,
-    /// `None` for standard output.
-    pub path: Option<String>,
-    pub escape_formulas: bool,
+    pub to: Destination,
     /// The statement that asks for it, counted over all files.
     pub statement: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Destination {
+    Print,
+    Table {
+        path: String,
+        escape_formulas: bool,
+    },
+    /// The table's one cell is the file's bytes.
+    Bytes {
+        path: String,
+    },
+    /// The compiler, which needs the table to go on: see [`crate::Options::answers`].
+    Decision {
+        key: String,
+        about: String,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -242,6 +261,15 @@ pub struct Op {
     pub settings: serde_json::Value,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub mixes_inputs: bool,
+    /// For a derive that runs nothing: its state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Payload>,
+}
+
+impl Op {
+    pub fn new(name: &str, settings: serde_json::Value) -> Self {
+        Self { name: name.into(), settings, mixes_inputs: false, payload: None }
+    }
 }
 
 impl Share {

@@ -30,6 +30,6 @@ impl Plan {
         self.jobs.append(&mut next.jobs);
         self.outputs.append(&mut next.outputs);
         self.variants += next.variants;
-        Plan { folds: self.folds.max(next.folds), has_sequel: next.has_sequel, ..self }
+        Plan { folds: self.folds.max(next.folds), waiting: next.waiting, ..self }
     }
 }

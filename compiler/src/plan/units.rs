@@ -44,7 +44,7 @@ pub(crate) fn build(draft: Optimized, options: &Options) -> Plan {
         jobs: Vec::new(),
         outputs: draft.outputs.clone(),
         nodes: live.iter().map(|id| graph[*id].node.clone()).collect(),
-        has_sequel: false,
+        waiting: Vec::new(),
     };
     plan.nodes.iter_mut().for_each(|node| node.renumber(|id| new[&id]));
     plan.outputs.iter_mut().for_each(|output| output.table = new[&output.table]);

@@ -88,32 +88,39 @@ impl<'a> Outline<'a> {
 
 /// Takes the finest folding that is small enough to be read.
 fn fold(plan: &Plan) -> Folding {
+    const AT_A_GLANCE: usize = 20;
     // With few variants it is the pipeline that is long, and its steps are worth their room.
     let most = if plan.variants > 100 { 38 } else { 80 };
-    let foldings: [fn(&Plan) -> Folding; 3] = [by_wording, by_inputs, by_operator];
-    let fits = |folding: &Folding| {
-        folding.iter().all(|stack| *stack < most)
-            && toposort(&stack_graph(plan, folding), None).is_ok()
+    let fits = |folding: &Folding, most: usize| {
+        count(folding) <= most && toposort(&stack_graph(plan, folding), None).is_ok()
     };
-    foldings.iter().map(|fold| fold(plan)).find(fits).unwrap_or_else(|| by_depth(plan))
+    // A label that no parameter shaped is the user's text, and is kept if there is room.
+    let worded = number_by(plan, |unit, _| {
+        (operator(plan, unit), unit.params.is_empty().then_some(&unit.label))
+    });
+    let plain = number_by(plan, |unit, _| operator(plan, unit));
+    for operators in [worded, plain].iter().filter(|operators| count(operators) <= most) {
+        let siblings = number_by(plan, |unit, inputs| (operators[unit.id.0], inputs));
+        if count(&siblings) <= AT_A_GLANCE {
+            return siblings;
+        }
+        if let Some(folding) =
+            [by_use(plan, operators), siblings].into_iter().find(|f| fits(f, most))
+        {
+            return folding;
+        }
+    }
+    by_depth(plan)
 }
 
-/// Siblings run one operator over the same stacks. Labels that no parameter shaped stay apart.
-fn by_wording(plan: &Plan) -> Folding {
-    number_by(plan, |unit, inputs| {
-        (operator(plan, unit), inputs, unit.params.is_empty().then_some(&unit.label))
-    })
+fn count(folding: &Folding) -> usize {
+    folding.iter().max().map_or(0, |last| last + 1)
 }
 
-fn by_inputs(plan: &Plan) -> Folding {
-    number_by(plan, |unit, inputs| (operator(plan, unit), inputs))
-}
-
-/// Where steps are optional, every variant has a chain of its own. This joins the first uses of an
-/// operator in all of them, the second uses, and so on.
-fn by_operator(plan: &Plan) -> Folding {
-    let operators = number_by(plan, |unit, _| operator(plan, unit));
-    let count = operators.iter().max().map_or(0, |last| last + 1);
+/// Chains that have once parted have no more siblings. This joins the first uses of an operator in
+/// all of them, the second uses, and so on.
+fn by_use(plan: &Plan, operators: &Folding) -> Folding {
+    let count = count(operators);
     let mut uses: Vec<Vec<u32>> = Vec::new();
     number_by(plan, |unit, _| {
         let mut so_far = vec![0; count];
@@ -157,7 +164,7 @@ fn operator<'a>(plan: &'a Plan, unit: &'a Unit) -> (UnitKind, &'a str, Option<&'
 
 fn stack_graph(plan: &Plan, folding: &Folding) -> DiGraph<(), ()> {
     let mut graph = DiGraph::new();
-    for _ in 0..folding.iter().max().map_or(0, |last| last + 1) {
+    for _ in 0..count(folding) {
         graph.add_node(());
     }
     let edges = plan.units.iter().flat_map(|unit| {
@@ -264,9 +271,10 @@ pub fn job_title(stacks: &[Stack]) -> (String, String) {
         .flat_map(|stack| stack.units.iter().map(|unit| (unit.job, stack.plan)))
         .map(|(job, plan)| (job, words::job_kind(plan.jobs[job.0].kind)))
         .collect();
-    let name = match jobs.keys().exactly_one() {
-        Ok(job) => format!("job {}", job.0),
-        Err(_) => counted(jobs.len(), "job"),
+    let name = match jobs.keys().sorted().collect_vec()[..] {
+        [job] => format!("job {}", job.0),
+        [first, second] => format!("jobs {}, {}", first.0, second.0),
+        _ => counted(jobs.len(), "job"),
     };
     (name, jobs.values().all_equal_value().map_or("mixed", |kind| kind).into())
 }

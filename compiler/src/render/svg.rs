@@ -185,10 +185,11 @@ fn mark_width(mark: &Mark) -> f64 {
 }
 
 fn draw_mark(out: &mut String, mark: &Mark, (x, y): (f64, f64), on: Sharing) {
-    let (fill, ink) = on.colours();
+    let (_, ink) = on.colours();
+    let opposite = if ink == WHITE { INK } else { WHITE };
     let area = Rect { x, y, width: mark_width(mark), height: 17.0 };
     let (body, pen, icon) = match mark {
-        Mark::Axes(_) => (ink, fill, "m11 4v4l-3.5 5m3.5 -5l3.5 5"),
+        Mark::Axes(_) => (ink, opposite, "m11 4v4l-3.5 5m3.5 -5l3.5 5"),
         Mark::Loop => ("none", ink, "m14.6 10.3a4 4 0 1 1 -0.4 -4.2m0.6 -2.8v3.2h-3.2"),
         Mark::Rule(_) => ("none", ink, ""),
     };

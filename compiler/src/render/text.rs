@@ -35,9 +35,9 @@ pub fn list(outline: &Outline, compare: bool) -> String {
         let to = printable(words::destination(output));
         lines.push(format!("output: {to}{}", arrow(outline.sources(output))));
     }
-    if plan.has_sequel {
+    if !plan.waiting.is_empty() {
         lines.push(
-            "then: the statements that read these files, planned once they are written".into(),
+            "then: the statements that wait for these outputs, planned once they are there".into(),
         );
     }
     lines.join("\n") + "\n"

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::bundles::Choice;
 use crate::diagnostic::printable;
-use crate::plan::{JobKind, Output, Stats, UnitKind};
+use crate::plan::{Destination, JobKind, Output, Stats, UnitKind};
 
 /// `1,080`.
 pub fn number(n: usize) -> String {
@@ -63,8 +63,15 @@ pub fn job_kind(kind: JobKind) -> &'static str {
     }
 }
 
+/// A file goes by its name, so that a plan reads the same from any folder.
 pub fn destination(output: &Output) -> &str {
-    output.path.as_deref().unwrap_or("standard output")
+    match &output.to {
+        Destination::Print => "standard output",
+        Destination::Table { path, .. } | Destination::Bytes { path } => {
+            path.rsplit(std::path::is_separator).next().unwrap_or(path)
+        }
+        Destination::Decision { about, .. } => about,
+    }
 }
 
 /// `3 groups x 2 bundles: 2.2 s (shuffle level 2.6, map level 7.1)`.

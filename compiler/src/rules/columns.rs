@@ -14,7 +14,7 @@ use std::collections::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Optimized, Rule, adjusted};
-use crate::graph::unite;
+use crate::graph::{Graph, unite};
 use crate::plan::{Kind, NodeId};
 
 /// How many of the latest unions a list is tried against, which keeps planning linear.
@@ -52,7 +52,10 @@ fn slice_sums(draft: &mut Optimized) {
         let unions =
             alike.entry((sum.owner, sum.node.kind, origin.fingerprint, others)).or_default();
         let columns = &draft.graph[list].node.inputs;
-        let at = (0..unions.len()).rev().take(TRIED).find(|at| pays(&unions[*at].columns, columns));
+        let at = (0..unions.len())
+            .rev()
+            .take(TRIED)
+            .find(|at| pays(&draft.graph, &unions[*at].columns, columns));
         let at = at.unwrap_or_else(|| {
             unions.push(Union::default());
             unions.len() - 1
@@ -85,9 +88,11 @@ fn slice_sums(draft: &mut Optimized) {
 }
 
 /// Whether one sum over both sets of columns is cheaper than two.
-fn pays(union: &IndexSet<NodeId>, columns: &[NodeId]) -> bool {
-    // Two more columns stand for the target, and for what a pass costs in any case.
-    let cost = |columns: usize| (columns + 2).pow(2);
-    let new = columns.iter().filter(|column| !union.contains(*column)).count();
-    cost(union.len() + new) <= cost(union.len()) + cost(columns.len())
+fn pays(graph: &Graph, union: &IndexSet<NodeId>, columns: &[NodeId]) -> bool {
+    // Two more numbers stand for the target, and for what a pass costs in any case.
+    let cost = |columns: &mut dyn Iterator<Item = &NodeId>| {
+        (columns.map(|column| graph[*column].size).sum::<f64>() + 2.0).powi(2)
+    };
+    let new = columns.iter().filter(|column| !union.contains(*column));
+    cost(&mut union.iter().chain(new)) <= cost(&mut union.iter()) + cost(&mut columns.iter())
 }

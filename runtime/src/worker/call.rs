@@ -34,9 +34,10 @@ impl Run {
         Ok((runner, settings.as_ref().map_err(Error::clone)?))
     }
 
-    pub(super) fn task(&self, fold: usize) -> Task<'_> {
+    pub(super) fn task(&self, split: Option<NodeId>, fold: usize) -> Task<'_> {
+        let table = split.and_then(|split| self.stage.tables.get(&split));
         let memory = self.worker.config.machine().task_memory as usize;
-        Task { group: fold as u64, memory, notes: &self.notes }
+        Task { group: table.map_or(0, |table| table.folds.id(fold)), memory, notes: &self.notes }
     }
 
     /// An operator's own failure, with the name of its step.
@@ -128,7 +129,7 @@ impl Run {
         };
         let members: Vec<Member> =
             nodes.iter().zip(places.iter().map(Vec::as_slice).cycle()).map(member).try_collect()?;
-        let (runner, task) = (self.operator(first)?.0, self.task(fold));
+        let (runner, task) = (self.operator(first)?.0, self.task(plan[first].split, fold));
         let outputs = operator(&Call { runner, first, members: &members, inputs: &inputs, task })?;
         if outputs.len() != nodes.len() {
             return Err(Error::new(format!(

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use sheaf_compiler::plan::{Kind, UnitId, UnitKind};
 use sheaf_compiler::{NodeId, Over};
-use sheaf_steps::operator::{Block, Error, Keys, Result, Rows};
+use sheaf_steps::operator::{Block, Error, Keys, Notes, Result, Rows, Task};
 
 use super::call::Call;
 use super::program::Program;
@@ -45,12 +45,21 @@ impl Run {
                 shuffle,
             };
             match first.by {
-                Some(by) => Keys(self.state(by.keys, fold)?).gather(
-                    &call.runner,
-                    call.members,
-                    &rows,
-                    &call.task,
-                ),
+                Some(by) => {
+                    // A group with no score in some fold has not failed to be fitted.
+                    let unsaid = Notes::default();
+                    let task = if over == Over::HeldOut {
+                        Task { notes: &unsaid, ..call.task }
+                    } else {
+                        call.task
+                    };
+                    Keys(self.state(by.keys, fold)?).gather(
+                        &call.runner,
+                        call.members,
+                        &rows,
+                        &task,
+                    )
+                }
                 None => (call.runner.gather)(call.members, &rows, &call.task),
             }
         };

@@ -6,6 +6,7 @@ mod evaluate;
 mod gather;
 mod program;
 mod query;
+mod resident;
 mod sink;
 mod source;
 mod sum;
@@ -26,6 +27,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub use self::call::guarded;
 pub use self::query::View;
+pub use self::resident::Resident;
 pub use self::sum::is_summed;
 pub use self::tally::Tally;
 use crate::Config;
@@ -85,6 +87,9 @@ impl Worker {
         for (at, (node, facts)) in plan.nodes.iter().zip(&mut facts).enumerate() {
             match (node.kind, &node.operator) {
                 (Kind::Filter, _) | (_, None) => {}
+                // Its state is in the plan, or its rows will be handed over.
+                (kind, Some(op))
+                    if op.payload.is_some() || (kind == Kind::Scan && op.settings.is_null()) => {}
                 (Kind::Scan, Some(op)) => {
                     sources
                         .insert(NodeId(at), Source::deserialize(&op.settings).map_err(Error::new)?);

@@ -33,7 +33,7 @@ impl Run {
         let input = QueryInput {
             tables: views.iter().map(|view| view.clone() as Arc<dyn operator::Table>).collect(),
             states: plan[id].states.iter().map(in_every_fold).collect(),
-            task: self.task(0),
+            task: self.task(None, 0),
             context: context.clone(),
         };
         let made = guarded(|| {

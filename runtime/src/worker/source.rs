@@ -24,6 +24,10 @@ impl Source {
     pub fn stored(block: &Block) -> Self {
         Self { block: block.clone(), read: None, fetched: Vec::new() }
     }
+
+    pub fn given(rows: usize, columns: Parcel) -> Self {
+        Self { block: Block { rows, ..Block::default() }, read: Some(columns), fetched: Vec::new() }
+    }
 }
 
 impl Run {

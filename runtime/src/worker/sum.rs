@@ -110,7 +110,10 @@ impl Run {
                 None => (call.runner.derive)(call.members, &call.task),
             };
             let mut made = Vec::new();
-            for batch in self.batches(plan[*unit].nodes(), usize::MAX) {
+            let payload =
+                |id: NodeId| Some((id, Ok(plan[id].operator.as_ref()?.payload.clone()?.0)));
+            made.extend(plan[*unit].nodes().filter_map(payload));
+            for batch in self.batches(plan[*unit].nodes().skip(made.len()), usize::MAX) {
                 made.extend(batch.iter().copied().zip(self.call(&batch, fold, &state, &derive)));
             }
             let bytes =

@@ -11,8 +11,10 @@ pub mod operator;
 mod registry;
 mod results;
 mod roles;
+mod saved;
 mod tables;
 mod tally;
 mod values;
 
 pub use registry::Registry;
+pub use saved::Saved;

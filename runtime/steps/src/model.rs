@@ -1,5 +1,7 @@
 //! What every model's lowering has in common: its features, `by:`, and the weights of its rows.
 
+use std::rc::Rc;
+
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use arrow::util::display::array_value_to_string;
@@ -11,6 +13,7 @@ use sheaf_compiler::value::{Value, ValueKind};
 use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Over, Param, Type, types};
 
 use crate::operator::{Batch, Block, Error, Map, Outputs, Result, State};
+use crate::roles::target::Transformed;
 use crate::{load, values};
 
 /// Every model's signature has this.
@@ -23,6 +26,12 @@ pub const CLASS_WEIGHT: Param = Param::optional(
     "null",
     "weighs each class's rows; \"balanced\" gives every class the same total",
 );
+
+/// The columns that the model reads, and for `by:`, the state that lists its keys and their columns.
+pub struct Basis {
+    pub features: Rc<[Column]>,
+    pub keys: Option<(NodeId, Vec<Column>)>,
+}
 
 /// Starts a model that reads numbers, booleans and vectors.
 pub fn begin(cx: &mut Lowering) -> Lowered<Features> {
@@ -37,6 +46,7 @@ pub fn begin_reading(cx: &mut Lowering, reads: fn(&DataType) -> bool) -> Lowered
         let help = "compare them with `sweep(a, b)`, or put `predictions` between them";
         return Err(cx.error(message, help));
     }
+    crate::roles::parts::require_rows(cx)?;
     let keys = cx.columns("by")?;
     let features = cx.features(&keys);
     if features.columns.is_empty() {
@@ -47,16 +57,25 @@ pub fn begin_reading(cx: &mut Lowering, reads: fn(&DataType) -> bool) -> Lowered
     if let Some(column) = features.first_other.as_ref().and_then(unreadable) {
         return Err(cannot_read(cx, column));
     }
-    if !keys.is_empty() {
-        let count = keys.iter().map(|key| cx.distinct(key).unwrap_or(1) as f64).product();
-        let list = cx.list(&keys);
-        let keys = cx.sum(values::Distinct, Over::All, &[list], &[])?;
-        cx.set_size(keys, f64::min(count, cx.size(cx.frame.rows)));
-        let ids = cx.map(values::Index, &[list], &[keys], ("by", DataType::UInt32));
-        cx.by = Some(By { ids: Some(ids.node), keys });
+    if let Some(column) = &features.leak {
+        let message = format!("`{}` is a feature derived from the target", column.name);
+        return Err(cx.error(message, "`drop` it, or `keep` it so that no model reads it"));
     }
+    let keys = if keys.is_empty() { None } else { Some((group_by(cx, &keys)?, keys)) };
+    cx.frame.attach(Basis { features: features.columns.clone(), keys });
     cx.require_split()?;
     Ok(features)
+}
+
+/// Makes the operators that follow run once for each key, and gives the state that lists the keys.
+pub fn group_by(cx: &mut Lowering, columns: &[Column]) -> Lowered<NodeId> {
+    let count = columns.iter().map(|key| cx.distinct(key).unwrap_or(1) as f64).product();
+    let list = cx.list(columns);
+    let keys = cx.sum(values::Distinct, Over::All, &[list], &[])?;
+    cx.set_size(keys, f64::min(count, cx.size(cx.frame.rows)));
+    let ids = cx.map(values::Index, &[list], &[keys], ("by", DataType::UInt32));
+    cx.by = Some(By { ids: Some(ids.node), keys });
+    Ok(keys)
 }
 
 fn cannot_read(cx: &Lowering, column: &Column) -> sheaf_compiler::lower::Stop {
@@ -76,11 +95,27 @@ fn cannot_read(cx: &Lowering, column: &Column) -> sheaf_compiler::lower::Stop {
 /// A model that gives only `prediction`. Fill in what else it has.
 pub fn fitted(cx: &Lowering, features: &Features, prediction: Column) -> Fitted {
     let (step, prediction, features) = (cx.step(), prediction.node, features.list);
-    Fitted { step, prediction, probabilities: None, decisions: None, distances: None, features }
+    Fitted {
+        step,
+        prediction,
+        probabilities: None,
+        decisions: None,
+        distances: None,
+        features,
+        figures: None,
+    }
 }
 
-pub fn finish(cx: &mut Lowering, fitted: Fitted) -> Lowered {
+pub fn finish(cx: &mut Lowering, mut fitted: Fitted) -> Lowered {
     cx.by = None;
+    let supervised = cx.frame.model.target.as_mut().filter(|_| fitted.distances.is_none());
+    if let Some(target) = supervised
+        && let Some((how, original)) = target.transform.take()
+    {
+        target.values = original;
+        let gives = ("prediction", DataType::Float64);
+        fitted.prediction = cx.map(Transformed::Back(how), &[fitted.prediction], &[], gives).node;
+    }
     cx.frame.model.fitted = Some(fitted);
     Ok(())
 }

@@ -9,8 +9,9 @@ use crate::models::naive_bayes;
 use crate::models::{kmeans, knn, matrices, svc, svm};
 use crate::models::{lasso, logistic, ridge};
 use crate::operator::Runner;
-use crate::results::{predictions, score};
-use crate::roles::{folds, holdout, keep, parts, target};
+use crate::results::{fit, inspect, predictions, score, threshold};
+use crate::roles::{deal, folds, holdout, keep, parts, split, target};
+use crate::saved::{self, conform, predict};
 use crate::tables::{aggregate, derive, distinct, explode, filter, join, limit};
 use crate::tables::{collect, read, select, unite, write};
 use crate::tables::{sample, sort, sql, union, window};
@@ -48,9 +49,17 @@ impl Registry {
         r.add(sample::STEP, &[Runner::query::<sample::Number>(), Runner::map::<sample::Draw>()]);
         r.add(sql::STEP, &[Runner::query::<sql::Sql>()]);
 
-        r.add(target::STEP, &[Runner::map::<target::Class>(), Runner::map::<target::Number>()]);
+        r.add(
+            target::STEP,
+            &[
+                Runner::map::<target::Class>(),
+                Runner::map::<target::Number>(),
+                Runner::map::<target::Transformed>(),
+            ],
+        );
         r.add(keep::STEP, &[]);
-        r.add(folds::STEP, &[Runner::gather::<folds::Deal>(), Runner::gather::<folds::Given>()]);
+        r.add(folds::STEP, &[Runner::gather::<deal::Deal>(), Runner::gather::<folds::ByValue>()]);
+        r.add(split::STEP, &[Runner::query::<split::Part>()]);
         r.add(holdout::STEP, &[Runner::gather::<holdout::Flagged>()]);
 
         features::register(&mut r);
@@ -71,12 +80,30 @@ impl Registry {
         );
         r.add_operators(&crate::linear::operators());
 
-        r.add(score::STEP, &[Runner::query::<score::Ranking>()]);
+        r.add(threshold::STEP, &[Runner::map::<threshold::Cut>()]);
+        r.add(
+            score::STEP,
+            &[Runner::query::<score::ranking::Ranking>(), Runner::query::<score::trials::Round>()],
+        );
         r.add(
             predictions::STEP,
             &[Runner::query::<predictions::Reorder>(), Runner::map::<predictions::Label>()],
         );
 
+        r.add(fit::BEST, &[]);
+        r.add(fit::FIT, &[]);
+        r.add(
+            inspect::STEP,
+            &[Runner::derive::<inspect::Tabulate>(), Runner::query::<inspect::Unpack>()],
+        );
+        r.add(saved::SAVE, &[Runner::query::<saved::Export>()]);
+        r.add(saved::LOAD, &[]);
+        r.add(
+            predict::STEP,
+            &[Runner::map::<conform::Conform>(), Runner::map::<predict::Probability>()],
+        );
+
+        r.add_operators(&[Runner::derive::<parts::Narrow>()]);
         r.add_operators(&[Runner::query::<parts::Arrange>(), Runner::derive::<parts::Whole>()]);
         r.add_operators(&[Runner::sum::<values::Distinct>(), Runner::map::<values::Index>()]);
         r.add_operators(&[Runner::map::<model::ClassWeights>()]);

@@ -14,6 +14,7 @@ mod polynomial;
 mod ranks;
 mod scale;
 mod select_best;
+mod select_names;
 mod summary;
 mod target_encode;
 mod tfidf;
@@ -34,7 +35,14 @@ pub fn register(r: &mut Registry) {
         normalize::STEP,
         &[Runner::map::<normalize::Lengths>(), Runner::map::<normalize::Divide>()],
     );
-    r.add(one_hot::STEP, &[Runner::derive::<one_hot::Encoder>(), Runner::map::<one_hot::OneHot>()]);
+    r.add(
+        one_hot::STEP,
+        &[
+            Runner::derive::<one_hot::Encoder>(),
+            Runner::map::<one_hot::OneHot>(),
+            Runner::derive::<one_hot::Names>(),
+        ],
+    );
     r.add(target_encode::STEP, &target_encode::operators());
     r.add(bin::STEP, &[Runner::gather::<bin::Edges>(), Runner::map::<bin::Bin>()]);
     r.add(pca::STEP, &[Runner::gather::<pca::Decompose>(), Runner::map::<pca::Project>()]);
@@ -45,6 +53,10 @@ pub fn register(r: &mut Registry) {
     r.add(tokenize::STEP, &[Runner::map::<tokenize::Tokenize>()]);
     r.add(tfidf::STEP, &tfidf::operators());
     r.add(select_best::STEP, &select_best::operators());
+    r.add_operators(&[
+        Runner::sum::<select_names::Widths>(),
+        Runner::derive::<select_names::KeptNames>(),
+    ]);
     r.add_operators(&[Runner::sum::<summary::SumMoments>(), Runner::sum::<summary::SumExtents>()]);
     r.add_operators(&[Runner::gather::<ranks::Ranks>(), Runner::sum::<categories::Tally>()]);
 }
@@ -79,7 +91,9 @@ fn replace_each(
 ) -> Lowered {
     let changed = columns.iter().map(|old| {
         let new = change(cx, old)?;
-        Ok(Column { role: old.role, is_encoded: old.is_encoded || new.is_encoded, ..new })
+        // Only an encoding changes what a vector's entries stand for.
+        let names = if new.is_encoded { new.names } else { old.names };
+        Ok(Column { role: old.role, is_encoded: old.is_encoded || new.is_encoded, names, ..new })
     });
     let changed = changed.collect::<Lowered<_>>()?;
     cx.frame.put(changed);

@@ -2,7 +2,9 @@
 
 use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::compute::take;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 use serde::{Deserialize, Serialize};
+use sheaf_compiler::lower::Column;
 use sheaf_compiler::lower::{Lowered, Lowering};
 use sheaf_compiler::plan::Over;
 use sheaf_compiler::{Param, Step, Type, types};
@@ -12,6 +14,7 @@ use super::categories::{self, Tally, numbered, picked_categories};
 use super::numeric::{indicators, offsets};
 use super::{encoded, operator, replace_each};
 use crate::operator::{Batch, Block, Derive, Map, Outputs, Record, Result, State};
+use crate::results::inspect;
 
 pub const STEP: Step = Step::new(
     "one_hot",
@@ -44,7 +47,9 @@ fn lower(cx: &mut Lowering) -> Lowered {
             max_categories: cx.arg("max_categories")?,
         };
         let encoder = cx.derive(encoder, &[dictionary, tally]);
-        Ok(encoded(cx.map(OneHot, &[ids], &[encoder], (&column.name, types::sparse_vector()))))
+        let vector = cx.map(OneHot, &[ids], &[encoder], (&column.name, types::sparse_vector()));
+        let names = Some(cx.derive(Names(column.name.to_string()), &[encoder]));
+        Ok(encoded(Column { names, ..vector }))
     })
 }
 
@@ -99,6 +104,24 @@ impl Map for OneHot {
             let offsets = offsets(indices.iter().map(|&index| usize::from(index != UNSEEN)));
             indices.retain(|&index| index != UNSEEN);
             indicators(indices, Some(offsets))
+        })
+    }
+}
+
+/// Each feature as `column=category`.
+#[derive(Serialize, Deserialize)]
+pub struct Names(String);
+
+operator!(Names, "category names", "name the categories");
+
+impl Derive for Names {
+    fn derive(batch: &Batch<Self>) -> Outputs {
+        batch.each(|variant| {
+            let (column, categories) = (&variant.op.0, variant.states[0].field("categories")?);
+            let shown =
+                ArrayFormatter::try_new(&categories, &FormatOptions::new().with_null("null"))?;
+            let own = (0..categories.len()).map(|at| format!("{column}={}", shown.value(at)));
+            Ok(inspect::names(own.chain([format!("{column}=(infrequent)")])))
         })
     }
 }

@@ -57,7 +57,8 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let data_type = if is_sparse { types::sparse_vector() } else { types::dense_vector() };
     let selected = cx.map(Select { is_sparse }, &[features.list], &[kept], (OUTPUT, data_type));
     let is_encoded = features.columns.iter().all(|column| column.is_encoded);
-    cx.frame.replace(&features.columns, vec![Column { is_encoded, ..selected }]);
+    let names = Some(super::select_names::lower(cx, &features, kept)?);
+    cx.frame.replace(&features.columns, vec![Column { is_encoded, names, ..selected }]);
     if cx.frame.columns.iter().filter(|column| &*column.name == OUTPUT).count() > 1 {
         let message = format!("`select_best` makes `{OUTPUT}`, but a column already has that name");
         return Err(cx.error(message, "`derive` it under another name, and `drop` it"));

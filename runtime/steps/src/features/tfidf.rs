@@ -18,6 +18,7 @@ use super::{encoded, operator, replace_each};
 use crate::fail;
 use crate::load::{self, Loaded, Nulls};
 use crate::operator::{Batch, Block, Derive, Map, Outputs, Record, Runner};
+use crate::results::inspect;
 use crate::tally::{self, Measure};
 
 const ROWS: Type = Type::Either(&[Type::Integer(0), Type::RATIO]);
@@ -61,8 +62,9 @@ pub const STEP: Step = Step::new(
     lower,
 );
 
-pub fn operators() -> [Runner; 4] {
+pub fn operators() -> [Runner; 5] {
     [
+        Runner::derive::<Names>(),
         Runner::sum::<terms::Dictionary>(),
         Runner::map::<terms::Count>(),
         Runner::derive::<Choose>(),
@@ -99,7 +101,8 @@ fn weigh(cx: &mut Lowering, column: &Column) -> Lowered<Column> {
     let op =
         Weigh { use_idf: cx.arg("use_idf")?, sublinear: cx.arg("sublinear_tf")?, norm: norm(cx)? };
     let weighted = cx.map(op, &[counts], &[vocabulary], output());
-    Ok(encoded(weighted))
+    let names = Some(cx.derive(Names(column.name.to_string()), &[dictionary, vocabulary]));
+    Ok(encoded(Column { names, ..weighted }))
 }
 
 fn norm(cx: &Lowering) -> Lowered<Option<Norm>> {
@@ -225,6 +228,22 @@ impl Map for Weigh {
             };
             let rows = vocabulary.weigh(weighting, offsets, indices, values);
             load::sparse_column(rows.offsets, rows.indices, rows.values)
+        })
+    }
+}
+
+/// Each feature as `column=term`.
+#[derive(Serialize, Deserialize)]
+struct Names(String);
+
+operator!(Names, "term names", "name the terms");
+
+impl Derive for Names {
+    fn derive(batch: &Batch<Self>) -> Outputs {
+        batch.each(|variant| {
+            let (column, all) = (&variant.op.0, terms::terms(&variant.states[0])?);
+            let name = |term: &u32| format!("{column}={}", all.value(*term as usize));
+            Ok(inspect::names(variant.states[1].numbers("terms")?.iter().map(name)))
         })
     }
 }

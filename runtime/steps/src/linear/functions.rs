@@ -9,7 +9,10 @@ use sheaf_kernels::block::{self, Values};
 use sheaf_kernels::design::{Compaction, Linear, Predictor};
 
 use crate::load::{self, Loaded, Nulls};
-use crate::operator::{Batch, Block, Column, Error, Map, Outputs, Record, Result, State, Task};
+use crate::operator::{
+    Batch, Block, Column, Derive, Error, Map, Outputs, Record, Result, State, Task,
+};
+use crate::results::inspect;
 
 /// A kernel that serves a batch of variants, and scales its features as it loads them.
 pub const FUSED: Properties = Properties { takes_affine: true, ..Properties::FUSES };
@@ -163,5 +166,37 @@ impl Map for Predict {
             .flatten()
             .map(|values| Ok(load::float_column(values)))
             .collect())
+    }
+}
+
+/// The weights of a model's functions, for `inspect`.
+#[derive(Serialize, Deserialize)]
+pub struct Coefficients;
+
+impl Operator for Coefficients {
+    const NAME: &'static str = "linear coefficients";
+
+    fn label(&self) -> String {
+        "list the coefficients".into()
+    }
+}
+
+impl Derive for Coefficients {
+    fn derive(batch: &Batch<Self>) -> Outputs {
+        batch.each(|variant| {
+            let (state, functions) = (&variant.states[0], Functions::read(&variant.states[0])?);
+            let mut columns = inspect::columns_of(lengths(functions.widths));
+            let (renumbered, mut indices) =
+                (state.numbers::<u64>("renumbered")?, state.numbers::<u32>("indices")?.iter());
+            for (_, place) in
+                columns.iter_mut().filter(|(feature, _)| renumbered.contains(&(*feature as u64)))
+            {
+                *place = indices.next().map_or(*place, |index| *index as usize);
+            }
+            let weights =
+                functions.lanes().flat_map(|lane| &lane[..columns.len()]).copied().collect();
+            let lanes = state.numbers("classes").map(inspect::class_lanes).unwrap_or_default();
+            Ok(inspect::figures(columns, lanes, weights))
+        })
     }
 }

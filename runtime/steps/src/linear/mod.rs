@@ -6,19 +6,20 @@ pub mod gram;
 pub mod training;
 
 use arrow::datatypes::DataType;
-use sheaf_compiler::lower::Task;
+use sheaf_compiler::lower::{Figure, Fitted, Task};
 use sheaf_compiler::{Lowered, Lowering, Operator, Over};
 use sheaf_kernels::design::Unfit;
 
 use crate::model;
 use crate::operator::{Error, Runner};
 
-pub fn operators() -> [Runner; 4] {
+pub fn operators() -> [Runner; 5] {
     [
         Runner::sum::<gram::SumProducts>(),
         Runner::derive::<gram::Slice>(),
         Runner::derive::<gram::Rescale>(),
         Runner::map::<functions::Predict>(),
+        Runner::derive::<functions::Coefficients>(),
     ]
 }
 
@@ -36,7 +37,8 @@ pub fn lower_least_squares<O: Operator>(
     let fit = cx.gather(solver, Over::Training, &inputs, gram.as_slice())?;
     let gives = ("prediction", DataType::Float64);
     let prediction = cx.map(functions::Predict, &[features.list], &[fit], gives);
-    model::finish(cx, model::fitted(cx, &features, prediction))
+    let figures = Some((Figure::Coefficient, cx.derive(functions::Coefficients, &[fit])));
+    model::finish(cx, Fitted { figures, ..model::fitted(cx, &features, prediction) })
 }
 
 impl From<Unfit> for Error {

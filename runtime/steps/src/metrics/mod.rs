@@ -11,6 +11,7 @@ mod scored;
 use sheaf_compiler::lower::Fitted;
 use sheaf_compiler::{Lowered, Lowering, NodeId};
 
+pub use self::scored::positive;
 use crate::operator::Runner;
 
 pub struct Metric {

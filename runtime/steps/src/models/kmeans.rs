@@ -13,9 +13,11 @@ use sheaf_kernels::matrix::Matrix;
 use super::groups::{by_groups, distinct, same_layout, same_state};
 use super::matrices::{self, LOADS, Loader};
 use crate::operator::{
-    Batch, Block, Error, Gather, Map, Outputs, Record, Result, Rows, Runner, State,
+    Batch, Block, Derive, Error, Gather, Map, Outputs, Record, Result, Rows, Runner, State,
 };
+use crate::results::inspect;
 use crate::{fail, load, model};
+use sheaf_compiler::lower::Figure;
 
 pub const STEP: Step = Step::new(
     "kmeans",
@@ -46,8 +48,8 @@ pub const STEP: Step = Step::new(
     lower,
 );
 
-pub fn operators() -> [Runner; 2] {
-    [Runner::gather::<Lloyd>(), Runner::map::<Nearest>()]
+pub fn operators() -> [Runner; 3] {
+    [Runner::derive::<Coordinates>(), Runner::gather::<Lloyd>(), Runner::map::<Nearest>()]
 }
 
 fn lower(cx: &mut Lowering) -> Lowered {
@@ -71,6 +73,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
         cx.map(Nearest::Distance, &[features.list], &[centres], ("distance", DataType::Float64));
     let mut fitted = model::fitted(cx, &features, cluster);
     fitted.distances = Some(distance.node);
+    fitted.figures = Some((Figure::Centre, cx.derive(Coordinates, &[centres])));
     model::finish(cx, fitted)
 }
 
@@ -276,5 +279,35 @@ impl Map for Nearest {
                 Ok(group.iter().map(|variant| variant.op).zip(places).map(column).map(Ok).collect())
             },
         )
+    }
+}
+
+/// The centres in the features' own units, for `inspect`.
+#[derive(Serialize, Deserialize)]
+struct Coordinates;
+
+impl Operator for Coordinates {
+    const NAME: &'static str = "centre coordinates";
+
+    fn label(&self) -> String {
+        "list the centres".into()
+    }
+}
+
+impl Derive for Coordinates {
+    fn derive(batch: &Batch<Self>) -> Outputs {
+        batch.each(|variant| {
+            let (model, layout) = (&variant.states[0], matrices::layout_of(&variant.states[0])?);
+            let offset =
+                |at: usize| layout.centre().get(at % layout.width()).copied().unwrap_or(0.0);
+            let centres = model.numbers::<f32>("centres")?.iter().enumerate();
+            let centres =
+                centres.map(|(at, coordinate)| f64::from(*coordinate) + offset(at)).collect();
+            Ok(inspect::figures(
+                layout.origins(),
+                (0..model.number::<u64>("clusters")? as u32).collect(),
+                centres,
+            ))
+        })
     }
 }

@@ -3,7 +3,7 @@
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::lower::{Fitted, Task};
+use sheaf_compiler::lower::{Figure, Fitted, Task};
 use sheaf_compiler::{
     Cost, Lowered, Lowering, Operator, Over, Param, Properties, Shape, Step, Type, types,
 };
@@ -45,7 +45,8 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let prediction = classify(Classify::Likeliest, ("prediction", DataType::UInt32));
     let chances = classify(Classify::Probabilities, ("probabilities", types::dense_vector()));
     let fitted = model::fitted(cx, &features, prediction);
-    model::finish(cx, Fitted { probabilities: Some(chances.node), ..fitted })
+    let figures = Some((Figure::Coefficient, cx.derive(functions::Coefficients, &[fit])));
+    model::finish(cx, Fitted { probabilities: Some(chances.node), figures, ..fitted })
 }
 
 /// Its state also lists the `classes` that the training rows had. There is a function for each, or

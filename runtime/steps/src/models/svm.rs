@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::lower::Task;
+use sheaf_compiler::lower::{Figure, Task};
 use sheaf_compiler::{
     Cost, Lowered, Lowering, Operator, Over, Param, Properties, Shape, Step, Type, types,
 };
@@ -11,7 +11,10 @@ use sheaf_kernels::predictor::{LinearModel, Predictor};
 
 use super::groups::{by_groups, same_layout};
 use super::matrices::{self, LOADS, Training};
-use crate::operator::{Batch, Block, Gather, Map, Outputs, Record, Result, Rows, Runner, State};
+use crate::operator::{
+    Batch, Block, Derive, Gather, Map, Outputs, Record, Result, Rows, Runner, State,
+};
+use crate::results::inspect;
 use crate::{load, model};
 
 pub const STEP: Step = Step::new(
@@ -31,8 +34,13 @@ pub const STEP: Step = Step::new(
     lower,
 );
 
-pub fn operators() -> [Runner; 3] {
-    [Runner::gather::<Pegasos>(), Runner::map::<Predict>(), Runner::map::<Decide>()]
+pub fn operators() -> [Runner; 4] {
+    [
+        Runner::derive::<Weights>(),
+        Runner::gather::<Pegasos>(),
+        Runner::map::<Predict>(),
+        Runner::map::<Decide>(),
+    ]
 }
 
 fn lower(cx: &mut Lowering) -> Lowered {
@@ -49,6 +57,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let decisions = cx.map(Decide, &[features.list], &states, ("decisions", types::dense_vector()));
     let mut fitted = model::fitted(cx, &features, prediction);
     fitted.decisions = Some(decisions.node);
+    fitted.figures = Some((Figure::Coefficient, cx.derive(Weights, &[weights])));
     model::finish(cx, fitted)
 }
 
@@ -220,5 +229,28 @@ impl Map for Decide {
                     .collect())
             },
         )
+    }
+}
+
+/// For `inspect`.
+#[derive(Serialize, Deserialize)]
+struct Weights;
+
+impl Operator for Weights {
+    const NAME: &'static str = "svm coefficients";
+
+    fn label(&self) -> String {
+        "list the coefficients".into()
+    }
+}
+
+impl Derive for Weights {
+    fn derive(batch: &Batch<Self>) -> Outputs {
+        batch.each(|variant| {
+            let model = &variant.states[0];
+            let weights = model.numbers::<f32>("weights")?.iter().map(|weight| f64::from(*weight));
+            let lanes = inspect::class_lanes(model.numbers("classes")?);
+            Ok(inspect::figures(matrices::layout_of(model)?.origins(), lanes, weights.collect()))
+        })
     }
 }

@@ -9,7 +9,7 @@ use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, StructArray, UInt32
 use arrow::array::{new_empty_array, new_null_array};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{concat, interleave, take};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, UInt32Type};
 use rayon::prelude::*;
 use sheaf_kernels::random::Random;
 
@@ -61,7 +61,13 @@ impl Keys {
         gives: &DataType,
         task: &Task,
     ) -> Outputs {
-        let (sorted, order) = sort_by_key(block)?;
+        // A key that training never saw has no model.
+        let (keys, mut block) = (block.inputs.len() - 1, block.clone());
+        let known =
+            block.array(keys).as_primitive::<UInt32Type>().iter().map(|id| id.unwrap_or(u32::MAX));
+        block.inputs[keys] =
+            Arc::new([block.column(keys).with_array(load::index_column(known.collect()))]);
+        let (sorted, order) = sort_by_key(&block)?;
         let mut pieces = vec![Ok(vec![new_null_array(gives, 1)]); members.len()];
         let mut picks = vec![vec![(0, 0); block.rows]; members.len()];
         let mut start = 0;
@@ -92,6 +98,14 @@ impl Keys {
         Ok(joined.collect())
     }
 
+    /// One key's state, if it has one. A state that is not by key serves every key.
+    pub fn state_of(state: &State, key: usize) -> Option<State> {
+        let Some(all) = state.array().as_struct_opt().and_then(|s| s.column_by_name(FIELD)) else {
+            return Some(state.clone());
+        };
+        (key < all.len() && all.is_valid(key)).then(|| State::new(all.as_list::<i64>().value(key)))
+    }
+
     fn each_key(
         &self,
         members: &[Member],
@@ -118,7 +132,7 @@ impl Keys {
         {
             let error = error.to_string().replace("{}", "{ }");
             let text = format!(
-                "{{}} groups, counted in each fold, could not be fitted and predict null; the first because {error}"
+                "groups that could not be fitted, and predict null, over all folds: {{}} (one because {error})"
             );
             task.note(text, worst.failures);
         }
@@ -128,11 +142,7 @@ impl Keys {
 
 /// Runs the members that have all their states for a key.
 fn of_key(members: &[Member], key: usize, run: impl FnOnce(&[Member]) -> Outputs) -> OfKey {
-    let state =
-        |state: &State| match state.array().as_struct_opt().and_then(|s| s.column_by_name(FIELD)) {
-            Some(all) => all.is_valid(key).then(|| State::new(all.as_list::<i64>().value(key))),
-            None => Some(state.clone()),
-        };
+    let state = |state: &State| Keys::state_of(state, key);
     let (mut ready, mut places) = (Vec::new(), Vec::new());
     for (at, member) in members.iter().enumerate() {
         if let Some(states) = member.states.iter().map(state).collect() {

@@ -19,7 +19,7 @@ pub use self::block::{BLOCK_ROWS, Block, Column, Input, Rows};
 pub use self::by_key::Keys;
 pub use self::erased::{Member, Runner, Settings};
 pub use self::error::{Error, Result};
-pub use self::folds::Folds;
+pub use self::folds::{Fold, Folds};
 pub use self::state::{Record, State};
 pub use self::table::{QueryInput, Sink, Table, batch_of, in_order, schema_of};
 

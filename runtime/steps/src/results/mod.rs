@@ -1,12 +1,18 @@
 //! Steps that turn a model back into a table.
 
+pub mod fit;
+pub mod inspect;
 pub mod predictions;
 pub mod score;
+pub mod threshold;
 
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use sheaf_compiler::lower::Fitted;
 use sheaf_compiler::{Lowered, Lowering};
 
-fn fitted(cx: &Lowering) -> Lowered<Fitted> {
+use crate::operator::Result;
+
+pub fn fitted(cx: &Lowering) -> Lowered<Fitted> {
     cx.frame.model.fitted.clone().ok_or_else(|| {
         cx.error(
             format!("`{}` needs a model", cx.step()),
@@ -17,9 +23,19 @@ fn fitted(cx: &Lowering) -> Lowered<Fitted> {
 
 /// Refuses to judge a supervised model on the rows that it was trained on.
 pub fn require_held_out(cx: &Lowering) -> Lowered {
-    if cx.frame.model.split.as_ref().is_some_and(|split| split.holds_out) {
+    let model = &cx.frame.model;
+    if model.is_foreign || model.split.as_ref().is_some_and(|split| split.holds_out) {
         return Ok(());
     }
     let message = format!("`{}` has no held-out rows", cx.step());
     Err(cx.error(message, "put `folds(5)` or `holdout(0.2)` after `target`"))
+}
+
+/// One entry of each row's dense vector.
+pub fn entries(vectors: &ArrayRef, entry: usize) -> Result<ArrayRef> {
+    let vectors = vectors.as_list::<i32>();
+    let place =
+        |row: usize| vectors.is_valid(row).then(|| vectors.offsets()[row] as u32 + entry as u32);
+    let places = UInt32Array::from_iter((0..vectors.len()).map(place));
+    Ok(arrow::compute::take(vectors.values(), &places, None)?)
 }

@@ -4,7 +4,7 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::{cast, interleave_record_batch};
 use arrow::datatypes::{DataType, UInt64Type};
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::lower::{Column, QueryTable, Role};
+use sheaf_compiler::lower::{Column, Fitted, QueryTable, Role};
 use sheaf_compiler::{Lowered, Lowering, Operator, Step, unique_name};
 
 use crate::operator::{
@@ -12,12 +12,15 @@ use crate::operator::{
 };
 use crate::values;
 
-pub const STEP: Step = Step::new(
-    "predictions",
-    "Gives the input rows in their order, with `fold` and the `prediction` of the fold that held each out.",
-    &[],
-    lower,
-);
+pub const STEP: Step = Step {
+    reads_model: true,
+    ..Step::new(
+        "predictions",
+        "Gives the input rows in their order, with `fold` and the `prediction` of the fold that held each out.",
+        &[],
+        lower,
+    )
+};
 
 fn lower(cx: &mut Lowering) -> Lowered {
     let fitted = super::fitted(cx)?;
@@ -25,19 +28,10 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let (Some(split), Some(input)) = (model.split, model.input) else {
         return super::require_held_out(cx);
     };
-    let prediction = match model.target.filter(|_| fitted.distances.is_none()) {
-        None => cx.map(Label::Cluster, &[fitted.prediction], &[], ("prediction", DataType::Int64)),
-        Some(target) => {
-            super::require_held_out(cx)?;
-            match target.classes {
-                Some(classes) => {
-                    let gives = ("prediction", target.column.data_type);
-                    cx.map(Label::Class, &[fitted.prediction], &[classes], gives)
-                }
-                None => Column::new("prediction", fitted.prediction, DataType::Float64),
-            }
-        }
-    };
+    if fitted.distances.is_none() {
+        super::require_held_out(cx)?;
+    }
+    let prediction = labelled(cx, &fitted);
     let is_own_fold = |c: &Column| c.role == Some(Role::Fold) && c.name == split.fold.name;
     let adds_fold = split.holds_out && !cx.frame.columns.iter().any(is_own_fold);
     let mut columns = input.to_vec();
@@ -54,6 +48,20 @@ fn lower(cx: &mut Lowering) -> Lowered {
     cx.enter(query, columns);
     cx.frame.model.learned_early = None;
     Ok(())
+}
+
+/// The prediction as users see it: a class, a cluster or a value.
+pub fn labelled(cx: &mut Lowering, fitted: &Fitted) -> Column {
+    let (name, inputs) = ("prediction", [fitted.prediction]);
+    match cx.frame.model.target.clone().filter(|_| fitted.distances.is_none()) {
+        None => cx.map(Label::Cluster, &inputs, &[], (name, DataType::Int64)),
+        Some(target) => match target.classes {
+            Some(classes) => {
+                cx.map(Label::Class, &inputs, &[classes], (name, target.column.data_type))
+            }
+            None => Column::new(name, fitted.prediction, DataType::Float64),
+        },
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,14 +1,17 @@
 //! `folds`: cross-validation.
 
-use arrow::array::Array;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, Int64Array};
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::lower::Role;
-use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Over, Param, Step, Type};
-use sheaf_kernels::random::Random;
+use sheaf_compiler::lower::{Column, Role};
+use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Over, Param, Step, Type, types};
 
+use super::deal::{self, Shares};
 use super::parts::{self, NO_ROWS};
-use crate::operator::{Batch, Folds, Gather, Outputs, Result, Rows};
+use crate::operator::{Batch, Block, Fold, Folds, Gather, Outputs, Result, Rows, State};
 use crate::{fail, load, values};
 
 /// Far more is a mistake, such as folds by an ID, and the work grows with its square.
@@ -24,141 +27,179 @@ pub const STEP: Step = Step::new(
             "5",
             "how many shuffled folds; each gets its share of every class",
         ),
+        Param::optional(
+            "group",
+            Type::Column,
+            "null",
+            "rows with one value of this column stay in one fold",
+        ),
+        Param::optional(
+            "repeats",
+            Type::Integer(1),
+            "1",
+            "how many times the folds are dealt afresh",
+        ),
         Param::optional("by", Type::Column, "null", "a column that already gives each row's fold"),
+        Param::optional(
+            "time",
+            Type::Column,
+            "null",
+            "each fold trains on the rows before those that it holds out",
+        ),
+        Param::optional(
+            "test_size",
+            Type::Integer(1),
+            "null",
+            "with `time`, the distinct times that a fold holds out; by default one in n + 1",
+        ),
+        Param::optional(
+            "gap",
+            Type::Integer(0),
+            "0",
+            "with `time`, the distinct times left out between training and held-out rows",
+        ),
     ],
     lower,
 );
 
 fn lower(cx: &mut Lowering) -> Lowered {
     parts::require_unsplit(cx)?;
-    let Some(column) = cx.optional_column("by")? else {
-        let n = cx.arg("n")?;
-        if n > MAX_FOLDS {
-            return Err(cx.error_at(
-                "n",
-                "that is too many folds",
-                format!("the limit is {MAX_FOLDS}"),
-            ));
-        }
-        let folds = deal(cx, Shares::Equal(n))?;
-        parts::split(cx, folds, n, DataType::Int64, true);
-        return Ok(());
-    };
-    if cx.is_given("n") {
-        let help = "`by` names a column of fold numbers, which also says how many there are";
-        return Err(cx.error_at("n", "`folds` takes `n` or `by`, not both", help));
+    if let Some(column) =
+        fold_column(cx, "by", &["n", "group", "repeats", "time", "test_size", "gap"])?
+    {
+        let (folds, count) = (by_values(cx, ByValue::Given, &column)?, cx.distinct(&column));
+        return parts::split(cx, folds, count.unwrap_or(0), column.data_type);
     }
-    super::assign(cx, "by", std::slice::from_ref(&column), Role::Fold)?;
-    let names = cx.sum(values::Distinct, Over::All, &[column.node], &[])?;
-    let folds = cx.gather(Given, Over::All, &[column.node], &[names])?;
-    parts::split(cx, folds, cx.distinct(&column).unwrap_or(0), column.data_type, true);
-    Ok(())
-}
-
-/// Shuffled folds, stratified if the target has classes.
-pub fn deal(cx: &mut Lowering, shares: Shares) -> Lowered<NodeId> {
-    let target = cx.frame.model.target.as_ref().filter(|target| target.classes.is_some());
-    let classes: Vec<NodeId> = target.map(|target| target.values).into_iter().collect();
-    let seed = cx.seed();
-    cx.gather(Deal { shares, seed }, Over::All, &classes, &[])
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Shares {
-    Equal(usize),
-    /// One fold, which holds out this share.
-    HoldOut(f64),
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Deal {
-    shares: Shares,
-    seed: u64,
-}
-
-impl Operator for Deal {
-    const NAME: &'static str = "deal folds";
-
-    fn label(&self) -> String {
-        match self.shares {
-            Shares::Equal(n) => format!("deal {n} folds"),
-            Shares::HoldOut(share) => format!("hold out {share}"),
-        }
+    let (n, repeats): (usize, usize) = (cx.arg("n")?, cx.arg("repeats")?);
+    if n.saturating_mul(repeats) > MAX_FOLDS {
+        return Err(cx.error_at(
+            "n",
+            "that is too many folds",
+            format!("the limit is {MAX_FOLDS}"),
+        ));
     }
-}
-
-impl Gather for Deal {
-    fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
-        let all = rows.concatenated()?;
-        let classes = all.inputs.first().map(|input| load::indices(&input[0].array));
-        batch.each(|variant| {
-            let mut order: Vec<usize> = (0..all.rows).collect();
-            Random::new(variant.op.seed).shuffle(&mut order);
-            if let Some(classes) = classes {
-                order.sort_by_key(|row| classes[*row]);
+    let folds = match fold_column(cx, "time", &["group", "repeats"])? {
+        Some(time) if types::is_text(&time.data_type) => {
+            let help = "`derive` a date or a number from it, so that its order is that of time";
+            return Err(cx.error_at("time", format!("`{}` holds text", time.name), help));
+        }
+        Some(time) => {
+            let op =
+                ByValue::Forward { folds: n, test_size: cx.arg("test_size")?, gap: cx.arg("gap")? };
+            by_values(cx, op, &time)?
+        }
+        None => {
+            if let Some(arg) = ["test_size", "gap"].into_iter().find(|arg| cx.is_given(arg)) {
+                return Err(cx.error_at(
+                    arg,
+                    format!("`{arg}` counts times"),
+                    "name their column with `time:`",
+                ));
             }
-            let (folds, part_at) = variant.op.shares.dealer(all.rows)?;
-            let mut parts = vec![0; all.rows];
-            order.into_iter().enumerate().for_each(|(place, row)| parts[row] = part_at(place));
-            let names = parts::numbered(folds.count().max(2));
-            Ok(folds.into_state(parts, names))
-        })
-    }
+            let group = fold_column(cx, "group", &[])?;
+            deal::deal(cx, Shares::Equal { folds: n, repeats }, deal::classes(cx), group.as_ref())?
+        }
+    };
+    parts::split(cx, folds, n * repeats, DataType::Int64)
 }
 
-impl Shares {
-    /// The folds, and the part that gets the row at each place. Every stretch of places, and so
-    /// every class, is shared out evenly.
-    fn dealer(self, rows: usize) -> Result<(Folds, impl Fn(usize) -> u32)> {
-        let (held_out, held) = match self {
-            _ if rows == 0 => fail!("{NO_ROWS}"),
-            Shares::Equal(n) if rows < n => fail!("{rows} rows are too few for {n} folds"),
-            Shares::Equal(n) => ((0..n as u32).collect(), 0),
-            Shares::HoldOut(share) => match (share * rows as f64 - 1e-9).ceil().max(1.0) as usize {
-                held if held < rows => (vec![0], held),
-                _ => fail!("holding out {share} of {rows} rows leaves none to train on"),
-            },
-        };
-        let held_before = move |place: usize| (place * held + rows / 2) / rows;
-        let part_at = move |place: usize| match self {
-            Shares::Equal(n) => (place % n) as u32,
-            Shares::HoldOut(_) => u32::from(held_before(place + 1) == held_before(place)),
-        };
-        Ok((Folds { held_out }, part_at))
+/// A column that decides the folds, and so is no feature. It rules out the arguments in `excludes`.
+fn fold_column(cx: &mut Lowering, arg: &str, excludes: &[&str]) -> Lowered<Option<Column>> {
+    let Some(column) = cx.optional_column(arg)? else { return Ok(None) };
+    if let Some(other) = excludes.iter().find(|other| cx.is_given(other)) {
+        let help =
+            "write `folds(n, group: .., repeats: ..)`, `folds(n, time: ..)` or `folds(by: ..)`";
+        return Err(cx.error_at(
+            other,
+            format!("`folds` takes `{other}` or `{arg}`, not both"),
+            help,
+        ));
     }
+    super::assign(cx, arg, std::slice::from_ref(&column), Role::Fold)?;
+    Ok(Some(column))
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Given;
+fn by_values(cx: &mut Lowering, op: ByValue, column: &Column) -> Lowered<NodeId> {
+    let known = cx.sum(values::Distinct, Over::All, &[column.node], &[])?;
+    cx.gather(op, Over::All, &[column.node], &[known])
+}
 
-impl Operator for Given {
-    const NAME: &'static str = "given folds";
+/// Folds that follow from a column's sorted values.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum ByValue {
+    Given,
+    Forward { folds: usize, test_size: Option<usize>, gap: usize },
+}
+
+impl Operator for ByValue {
+    const NAME: &'static str = "folds by value";
 
     fn label(&self) -> String {
         "find each row's fold".into()
     }
 }
 
-impl Gather for Given {
+impl Gather for ByValue {
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
         let all = rows.concatenated()?;
-        let name = &all.column(0).name;
-        batch.each(|variant| {
-            let names = values::values(&variant.states[0])[0].clone();
-            match names.len() {
-                0 => fail!("{NO_ROWS}"),
-                _ if names.logical_null_count() > 0 => {
-                    fail!("`{name}` is null in some rows, which then have no fold")
-                }
-                1 => fail!("`{name}` has a single value, so there would be no rows to train on"),
-                count if count > MAX_FOLDS => {
-                    fail!("`{name}` has {count} values, and the limit is {MAX_FOLDS} folds")
-                }
-                _ => {}
-            }
-            let parts = values::index(all.list(0), &variant.states[0])?;
-            let folds = Folds { held_out: (0..names.len() as u32).collect() };
-            Ok(folds.into_state(load::indices(&parts).to_vec(), names))
-        })
+        batch.each(|variant| variant.op.folds(&all, &variant.states[0]))
     }
+}
+
+impl ByValue {
+    fn folds(self, all: &Block, known: &State) -> Result<ArrayRef> {
+        let (name, sorted) = (&all.column(0).name, values::values(known)[0].clone());
+        let places = load::indices(&values::index(all.list(0), known)?).to_vec();
+        match (self, sorted.len()) {
+            (_, 0) => fail!("{NO_ROWS}"),
+            _ if sorted.logical_null_count() > 0 => {
+                fail!("`{name}` is null in some rows, which then have no fold")
+            }
+            (_, 1) => fail!("`{name}` has a single value, so there would be no rows to train on"),
+            (ByValue::Given, count) if count > MAX_FOLDS => {
+                fail!(
+                    "`{name}` has {count} values, and the limit is {MAX_FOLDS} folds; to keep its groups whole, write `folds(5, group: {name})`"
+                )
+            }
+            (ByValue::Given, count) => {
+                Ok(Folds::of_parts(count, 1).into_state((places, 1), sorted))
+            }
+            (ByValue::Forward { folds, test_size, gap }, times) => {
+                let size = test_size.unwrap_or(times / (folds + 1));
+                match times
+                    .checked_sub(folds.saturating_mul(size))
+                    .filter(|first| size > 0 && *first > gap)
+                {
+                    Some(first) => Ok(forward(
+                        places,
+                        (0..folds).map(|fold| first + fold * size).collect(),
+                        size,
+                        gap,
+                    )),
+                    None => fail!(
+                        "`{name}` has {times} distinct times: too few for {folds} folds of {size} and a gap of {gap}"
+                    ),
+                }
+            }
+        }
+    }
+}
+
+/// Folds that hold out `size` times from each of `starts`. A part ends wherever some fold's training
+/// or held-out times do.
+fn forward(times: Vec<u32>, starts: Vec<usize>, size: usize, gap: usize) -> ArrayRef {
+    let cuts: BTreeSet<usize> =
+        starts.iter().flat_map(|start| [start - gap, *start, start + size]).collect();
+    let cuts: Vec<usize> = cuts.into_iter().collect();
+    let part = |time: usize| cuts.partition_point(|cut| *cut <= time) as u32;
+    let fold = |(start, id): (&usize, u32)| Fold {
+        id,
+        trains: 0..part(start - gap),
+        holds: part(*start)..part(start + size),
+    };
+    let folds: Vec<Fold> = starts.iter().zip(0..).map(fold).collect();
+    let name =
+        |part: u32| folds.iter().position(|fold| fold.holds.contains(&part)).map(|at| at as i64);
+    let names = Arc::new(Int64Array::from_iter((0..cuts.len() as u32).map(name)));
+    Folds(folds).into_state((times.into_iter().map(|time| part(time as usize)).collect(), 1), names)
 }

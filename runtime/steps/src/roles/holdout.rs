@@ -9,19 +9,21 @@ use sheaf_compiler::lower::{Column, Role};
 use sheaf_compiler::value::Value;
 use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Over, Param, Step, Type};
 
-use super::folds::{self, Shares};
+use super::deal::{self, Shares};
 use super::{parts, target};
 use crate::fail;
 use crate::operator::{Batch, Folds, Gather, Outputs, Rows};
 use crate::tables::axes::Axes;
 use crate::tables::unite::unite;
 
+pub const FRACTION: Type = Type::Number(Bound::Excluded(0.0), Bound::Excluded(1.0));
+
 pub const STEP: Step = Step::new(
     "holdout",
     "Makes one split: trains on some rows, and scores on the others.",
     &[Param::required(
         "fraction",
-        Type::Either(&[Type::Number(Bound::Excluded(0.0), Bound::Excluded(1.0)), Type::Table]),
+        Type::Either(&[FRACTION, Type::Table]),
         "the share of the rows to hold out, or a table to score on",
     )],
     lower,
@@ -30,11 +32,10 @@ pub const STEP: Step = Step::new(
 fn lower(cx: &mut Lowering) -> Lowered {
     parts::require_unsplit(cx)?;
     let folds = match cx.arg::<Value>("fraction")?.number() {
-        Some(share) => folds::deal(cx, Shares::HoldOut(share))?,
+        Some(share) => deal::deal(cx, Shares::HoldOut(share), deal::classes(cx), None)?,
         None => append_table(cx)?,
     };
-    parts::split(cx, folds, 1, DataType::Int64, true);
-    Ok(())
+    parts::split(cx, folds, 1, DataType::Int64)
 }
 
 /// Puts the held-out table's rows after the frame's.
@@ -74,7 +75,13 @@ fn append_table(cx: &mut Lowering) -> Lowered<NodeId> {
     unite(cx, &[&own, &other], Axes::second_table(), false)?;
     let is_held_out = cx.frame.columns_mut().remove(0);
     if let Some(target) = &own.model.target {
-        target::encode(cx, target.task, target.guessed_at, target.positive.clone())?;
+        target::encode(
+            cx,
+            target.task,
+            target.guessed_at,
+            target.positive.clone(),
+            target.transform.map(|(how, _)| how),
+        )?;
     }
     cx.gather(Flagged, Over::All, &[is_held_out.node], &[])
 }
@@ -99,7 +106,7 @@ impl Gather for Flagged {
             0 => fail!("the held-out table has no rows"),
             _ => batch.each(|_| {
                 let parts = is_held_out.values().iter().map(|held| u32::from(!held)).collect();
-                Ok(Folds { held_out: vec![0] }.into_state(parts, parts::numbered(2)))
+                Ok(Folds::one().into_state((parts, 1), parts::numbered(2)))
             }),
         }
     }

@@ -1,9 +1,11 @@
 //! Steps that say what columns are for, and which rows are held out.
 
+pub mod deal;
 pub mod folds;
 pub mod holdout;
 pub mod keep;
 pub mod parts;
+pub mod split;
 pub mod target;
 
 use sheaf_compiler::lower::{Column, Role};

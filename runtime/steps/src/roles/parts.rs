@@ -2,22 +2,31 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, UInt32Array, UInt64Array};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt32Array, UInt64Array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::diagnostic::Diagnostic;
-use sheaf_compiler::lower::Split;
+use sheaf_compiler::lower::{Effort, Hint, Split};
 use sheaf_compiler::{Lowered, Lowering, NodeId, Operator};
 
 use crate::fail;
 use crate::operator::{
     Batch, Derive, Folds, Outputs, Query, QueryInput, Result, Sink, batch_of, in_order,
 };
+use crate::tables::sample;
 
 pub const NO_ROWS: &str = "the table has no rows to learn from";
+
+/// Refuses a file with only a header, whose columns' types would otherwise be blamed.
+pub fn require_rows(cx: &Lowering) -> Lowered {
+    match cx.size(cx.frame.rows) {
+        0.0 => Err(cx.error(NO_ROWS, "check the path, and `read`'s `skip` and `header`")),
+        _ => Ok(()),
+    }
+}
 
 /// Refuses a second split, and one that follows a step that learns.
 pub fn require_unsplit(cx: &Lowering) -> Lowered {
@@ -32,20 +41,45 @@ pub fn require_unsplit(cx: &Lowering) -> Lowered {
     Ok(())
 }
 
-/// Splits the frame by a [`Folds`] state. `count` is the number of folds, or 0 if it is not known.
-pub fn split(cx: &mut Lowering, folds: NodeId, count: usize, name_type: DataType, holds_out: bool) {
+/// Splits the frame by a [`Folds`] state, as far as a later step wants. `count` is the number of
+/// folds, or 0 if it is not known.
+pub fn split(cx: &mut Lowering, all: NodeId, count: usize, name_type: DataType) -> Lowered {
+    let effort =
+        if let Some(Hint::Effort(effort)) = cx.hint() { effort } else { Effort::EveryFold };
+    let (folds, count) = match effort {
+        Effort::Refit => return split_nothing(cx),
+        Effort::EveryFold => (all, count),
+        Effort::FirstFold(_) => (cx.derive(Narrow::First, &[all]), 1),
+        Effort::OtherFolds => (cx.derive(Narrow::Others, &[all]), count.saturating_sub(1)),
+    };
+    let position = arrange(cx, folds, count, name_type, true);
+    if let Effort::FirstFold(every @ 2..) = effort {
+        sample::draw(cx, position, 1.0 / f64::from(every));
+    }
+    Ok(())
+}
+
+pub fn split_nothing(cx: &mut Lowering) -> Lowered {
+    let folds = cx.derive(Whole, &[]);
+    arrange(cx, folds, 1, DataType::Int64, false);
+    Ok(())
+}
+
+/// Gives the rows' positions.
+fn arrange(
+    cx: &mut Lowering,
+    folds: NodeId,
+    count: usize,
+    name_type: DataType,
+    holds_out: bool,
+) -> NodeId {
     let input = cx.frame.columns.clone();
     cx.frame.model.input.get_or_insert(input);
     cx.split(Arrange, folds, count);
     let position = cx.field(cx.frame.rows, 0, "position", DataType::UInt64).node;
     let fold = cx.field(cx.frame.rows, 1, "fold", name_type);
-    cx.frame.model.split = Some(Split { holds_out, position, fold });
-}
-
-pub fn split_nothing(cx: &mut Lowering) -> Lowered {
-    let folds = cx.derive(Whole, &[]);
-    split(cx, folds, 1, DataType::Int64, false);
-    Ok(())
+    cx.frame.model.split = Some(Split { span: cx.span(), folds, count, holds_out, position, fold });
+    position
 }
 
 /// Parts that are called 0, 1 and so on.
@@ -66,7 +100,35 @@ impl Operator for Whole {
 
 impl Derive for Whole {
     fn derive(batch: &Batch<Self>) -> Outputs {
-        batch.each(|_| Ok(Folds::default().into_state(Vec::new(), numbered(1))))
+        batch.each(|_| Ok(Folds::default().into_state((Vec::new(), 1), numbered(1))))
+    }
+}
+
+/// Some of a split's folds.
+#[derive(Serialize, Deserialize)]
+pub enum Narrow {
+    First,
+    Others,
+}
+
+impl Operator for Narrow {
+    const NAME: &'static str = "some folds";
+
+    fn label(&self) -> String {
+        if let Narrow::First = self { "the first fold" } else { "the other folds" }.into()
+    }
+}
+
+impl Derive for Narrow {
+    fn derive(batch: &Batch<Self>) -> Outputs {
+        batch.each(|variant| {
+            let all = &variant.states[0];
+            let mut first = Folds::from_state(all)?;
+            let others = Folds(first.0.split_off(1));
+            let parts = (all.numbers("parts")?.to_vec(), all.number::<u32>("copies")? as usize);
+            Ok(if let Narrow::First = variant.op { first } else { others }
+                .into_state(parts, all.field("names")?))
+        })
     }
 }
 
@@ -85,27 +147,13 @@ impl Query for Arrange {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
         let state = input.states[0][0].clone()?;
         let (parts, names) = (state.numbers::<u32>("parts")?, state.field("names")?);
+        let copies = state.number::<u32>("copies")? as usize;
         let mut first = 0;
         for batch in in_order(input.tables[0].as_ref()) {
             let batch = batch?;
-            let part_of = |row: &u32| parts.get(first + *row as usize).copied().unwrap_or(0);
-            let rows: Vec<u32> = (0..batch.num_rows() as u32).sorted_by_key(part_of).collect();
-            let indices = UInt32Array::from(rows.clone());
-            let positions = rows.iter().map(|row| first as u64 + u64::from(*row));
-            let mut columns = vec![
-                Arc::new(UInt64Array::from_iter_values(positions)),
-                take(&names, &UInt32Array::from_iter_values(rows.iter().map(part_of)), None)?,
-            ];
-            let sorted = batch.columns().par_iter().map(|column| match parts {
-                [] => Ok(column.clone()),
-                _ => take(column, &indices, None),
-            });
-            columns.extend(sorted.collect::<Result<Vec<_>, _>>()?);
-            let sorted = batch_of(columns, rows.len())?;
-            let mut start = 0;
-            for run in rows.chunk_by(|a, b| part_of(a) == part_of(b)) {
-                out.push_to(part_of(&run[0]) as usize, sorted.slice(start, run.len()))?;
-                start += run.len();
+            for copy in 0..copies {
+                let own = parts.get(copy * parts.len() / copies + first..).unwrap_or_default();
+                route(&batch, first as u64, own, &names, out)?;
             }
             first += batch.num_rows();
         }
@@ -114,4 +162,34 @@ impl Query for Arrange {
         }
         Ok(())
     }
+}
+
+/// Sends each row of a batch to its part, with its position and its fold's name. With no `parts`,
+/// there is only one.
+fn route(
+    batch: &RecordBatch,
+    first: u64,
+    parts: &[u32],
+    names: &ArrayRef,
+    out: &mut dyn Sink,
+) -> Result<()> {
+    let part_of = |row: &u32| parts.get(*row as usize).copied().unwrap_or(0);
+    let rows: Vec<u32> = (0..batch.num_rows() as u32).sorted_by_key(part_of).collect();
+    let indices = UInt32Array::from(rows.clone());
+    let mut columns = vec![
+        Arc::new(UInt64Array::from_iter_values(rows.iter().map(|row| first + u64::from(*row)))),
+        take(names, &UInt32Array::from_iter_values(rows.iter().map(part_of)), None)?,
+    ];
+    let sorted = batch.columns().par_iter().map(|column| match parts {
+        [] => Ok(column.clone()),
+        _ => take(column, &indices, None),
+    });
+    columns.extend(sorted.collect::<Result<Vec<_>, _>>()?);
+    let sorted = batch_of(columns, rows.len())?;
+    let mut start = 0;
+    for run in rows.chunk_by(|a, b| part_of(a) == part_of(b)) {
+        out.push_to(part_of(&run[0]) as usize, sorted.slice(start, run.len()))?;
+        start += run.len();
+    }
+    Ok(())
 }

@@ -1,12 +1,14 @@
 //! `target`: starts the model, and says what it predicts.
 
-use arrow::array::Array;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Float64Type};
 use arrow::util::display::array_value_to_string;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::diagnostic::Span;
-use sheaf_compiler::lower::{Column, Role, Target, Task};
+use sheaf_compiler::lower::{Column, Hint, Role, Target, Task, Transform};
 use sheaf_compiler::value::Value;
 use sheaf_compiler::{Lowered, Lowering, Operator, Over, Param, Step, Type, types};
 
@@ -30,6 +32,12 @@ pub const STEP: Step = Step::new(
             "null",
             "the class that `precision`, `recall`, `f1`, `roc_auc` and `average_precision` are about; of two, the last in sorted order",
         ),
+        Param::optional(
+            "transform",
+            Type::Choice(&["log", "log1p"]),
+            "null",
+            "the model learns this of the value; predictions and metrics are in the value's own units",
+        ),
         Param::optional("weight", Type::Column, "null", "a column that weighs each training row"),
     ],
     lower,
@@ -51,17 +59,20 @@ fn lower(cx: &mut Lowering) -> Lowered {
         let help = "put `target` first, so that each fold gets its share of every class";
         return Err(cx.error("`target` follows the split", help));
     }
+    super::parts::require_rows(cx)?;
     let column = cx.column("col")?;
     let holds = &column.data_type;
     let is_number = holds.is_numeric() || *holds == DataType::Boolean;
     let positive = cx.arg::<Option<Value>>("positive")?.map(|class| class.to_string());
+    let transform: Option<Transform> = cx.choice("transform")?;
     let (task, guessed_at) = match cx.arg::<Option<String>>("task")?.as_deref() {
         Some("regression") => (Task::Regression, None),
         Some(_) => (Task::Classification, None),
         None if holds.is_integer() && positive.is_some() => (Task::Classification, None),
-        None if holds.is_integer() => match cx.asked_task() {
-            Some(task) => (task, None),
-            None => (Task::Classification, Some(cx.span())),
+        None if holds.is_integer() && transform.is_some() => (Task::Regression, None),
+        None if holds.is_integer() => match cx.hint() {
+            Some(Hint::Task(task)) => (task, None),
+            _ => (Task::Classification, Some(cx.span())),
         },
         None if holds.is_numeric() => (Task::Regression, None),
         None => (Task::Classification, None),
@@ -82,6 +93,9 @@ fn lower(cx: &mut Lowering) -> Lowered {
         let help = "remove this, or add `task: \"classification\"`";
         return Err(cx.error_at("positive", "a regression has no classes", help));
     }
+    if task == Task::Classification && transform.is_some() {
+        return Err(cx.error_at("transform", "classes cannot be transformed", "remove this"));
+    }
     let input = cx.frame.columns.clone();
     cx.frame.model.input.get_or_insert(input);
     super::assign(cx, "col", &[column], Role::Target)?;
@@ -92,7 +106,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
         }
         super::assign(cx, "weight", &[weight], Role::Weight)?;
     }
-    encode(cx, task, guessed_at, positive)
+    encode(cx, task, guessed_at, positive, transform)
 }
 
 /// Makes the frame's target from the columns that have the roles.
@@ -101,6 +115,7 @@ pub fn encode(
     task: Task,
     guessed_at: Option<Span>,
     positive: Option<String>,
+    transform: Option<Transform>,
 ) -> Lowered {
     let with_role = |role| cx.frame.columns.iter().find(|c| c.role == Some(role)).cloned();
     let (weight, column) = (with_role(Role::Weight), with_role(Role::Target));
@@ -117,9 +132,13 @@ pub fn encode(
             (cx.map(Class, &[column.node], &[classes], gives).node, Some(classes))
         }
     };
+    let learned = transform.map(|how| {
+        cx.map(Transformed::Forward(how), &[values], &[], (&column.name, DataType::Float64)).node
+    });
+    let (transform, values) = (transform.map(|how| (how, values)), learned.unwrap_or(values));
     let weight = weight.map(|weight| number(cx, &weight, Number::Weight));
     cx.frame.model.target =
-        Some(Target { column, task, guessed_at, values, classes, positive, weight });
+        Some(Target { column, task, guessed_at, values, classes, positive, transform, weight });
     Ok(())
 }
 
@@ -155,7 +174,17 @@ impl Map for Class {
                     column.name
                 );
             }
-            values::index(block.list(0), classes)
+            let indices = values::index(block.list(0), classes)?;
+            match indices.nulls().and_then(|known| known.iter().position(|is_known| !is_known)) {
+                Some(row) => {
+                    let class = array_value_to_string(&column.array, row)?;
+                    fail!(
+                        "`{}` holds {class}, a class that the model was not trained on",
+                        column.name
+                    )
+                }
+                None => Ok(indices),
+            }
         })
     }
 }
@@ -194,6 +223,40 @@ impl Map for Number {
                 ),
                 None => Ok(floats),
             }
+        })
+    }
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Transformed {
+    Forward(Transform),
+    Back(Transform),
+}
+
+impl Operator for Transformed {
+    const NAME: &'static str = "target transform";
+
+    fn label(&self) -> String {
+        if let Transformed::Forward(_) = self { "take the log" } else { "back from the log" }.into()
+    }
+}
+
+impl Map for Transformed {
+    fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
+        let (name, values) = (&block.column(0).name, block.array(0).as_primitive::<Float64Type>());
+        batch.each(|variant| {
+            let (function, above): (fn(f64) -> f64, _) = match variant.op {
+                Transformed::Forward(Transform::Log) => (f64::ln, Some(0.0)),
+                Transformed::Forward(Transform::Log1p) => (f64::ln_1p, Some(-1.0)),
+                Transformed::Back(Transform::Log) => (f64::exp, None),
+                Transformed::Back(Transform::Log1p) => (f64::exp_m1, None),
+            };
+            if let Some(least) = above
+                && let Some(value) = values.values().iter().find(|value| **value <= least)
+            {
+                fail!("`{name}` holds {value}, but this transform needs values above {least}");
+            }
+            Ok(Arc::new(values.unary::<_, Float64Type>(function)))
         })
     }
 }

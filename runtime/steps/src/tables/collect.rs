@@ -1,6 +1,6 @@
 //! `collect`: the variants as one table.
 
-use sheaf_compiler::lower::{Frame, Variants};
+use sheaf_compiler::lower::{Frame, Upstream, Wanted};
 use sheaf_compiler::{Lowered, Lowering, Step};
 
 use super::axes::Axes;
@@ -20,7 +20,7 @@ pub const STEP: Step = Step {
 pub fn require_table(cx: &mut Lowering) -> Lowered {
     let model = &cx.frame.model;
     if let Some(fitted) = &model.fitted {
-        let help = "follow it with `score(..)`, or with `predictions` for its rows";
+        let help = "follow it with `score(..)` or `predictions`, or with `fit` and then `save`";
         return Err(cx.error(format!("this ends in a model, `{}`, not a table", fitted.step), help));
     }
     if model.split.as_ref().is_some_and(|split| split.holds_out) || !model.thinning.is_empty() {
@@ -35,12 +35,14 @@ pub fn require_table(cx: &mut Lowering) -> Lowered {
     Ok(())
 }
 
-pub fn collect(cx: &mut Lowering, variants: &Variants) -> Lowered {
+pub fn collect(cx: &mut Lowering, upstream: &Upstream) -> Lowered {
+    let variants = &cx.variants(upstream, Wanted::All)?;
     if variants.axes.is_empty() {
         return Ok(());
     }
     let frames: Vec<&Frame> = variants.all.iter().map(|variant| &*variant.frame).collect();
     unite(cx, &frames, Axes::of(variants), true)?;
+    cx.joins(cx.frame.rows, frames.len());
     cx.frame.columns_mut().iter_mut().for_each(|column| column.role = None);
     Ok(())
 }

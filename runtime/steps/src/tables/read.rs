@@ -1,8 +1,13 @@
 //! `read`: a table from files.
 
+use std::rc::Rc;
+
+use arrow::datatypes::DataType;
 use serde_json::json;
+use sheaf_compiler::lower::Column;
+use sheaf_compiler::types::is_text;
 use sheaf_compiler::value::{Value, ValueKind};
-use sheaf_compiler::{Lowered, Lowering, Param, Step, Type};
+use sheaf_compiler::{Lowered, Lowering, NodeId, Param, Step, Type};
 
 pub const STEP: Step = Step {
     is_source: true,
@@ -74,7 +79,44 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let path: String = cx.arg("path")?;
     let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
     cx.scan(name.into(), &table);
+    let (path, columns) = (cx.path("path")?.0, cx.frame.columns.clone());
+    cx.frame.attach(Reading { path, options, label: name.into(), rows: cx.frame.rows, columns });
     Ok(())
+}
+
+/// How a frame was read.
+struct Reading {
+    path: String,
+    options: serde_json::Value,
+    label: String,
+    rows: NodeId,
+    columns: Rc<Vec<Column>>,
+}
+
+/// If the frame is still as it was read, reads as text the columns that were text in training, and
+/// as numbers those that were numbers. A cast would be too late to tell `1.50` from `1.5`.
+pub fn with_training_types(cx: &mut Lowering, training: &[(String, DataType)]) {
+    let is_unchanged = |read: &Rc<Reading>| {
+        read.rows == cx.frame.rows && Rc::ptr_eq(&read.columns, &cx.frame.columns)
+    };
+    let Some(read) = cx.frame.attached::<Reading>().filter(is_unchanged) else { return };
+    let mut options = read.options.clone();
+    for (name, trained) in training {
+        let Ok(column) = cx.frame.find(name, cx.span()) else { continue };
+        let wanted = match (is_text(trained), is_text(&column.data_type)) {
+            (true, false) => "text",
+            (false, true) if trained.is_numeric() => "float",
+            _ => continue,
+        };
+        options["types"]
+            .as_array_mut()
+            .into_iter()
+            .for_each(|types| types.push(json!([&*column.name, wanted])));
+    }
+    // Where the file cannot be read so, the cast that follows names the value that is in the way.
+    if let Ok(table) = cx.describe_again(&read.path, &options) {
+        cx.scan(read.label.clone(), &table);
+    }
 }
 
 fn types(cx: &Lowering) -> Lowered<Vec<(String, String)>> {

@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray, UInt64Array};
 use arrow::datatypes::{DataType, UInt64Type};
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::QueryTable;
-use sheaf_compiler::{Lowered, Lowering, Operator, Param, Properties, Step, Type};
+use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Param, Properties, Step, Type};
 use sheaf_kernels::random::Random;
 
 use crate::operator::{
@@ -30,10 +30,14 @@ fn lower(cx: &mut Lowering) -> Lowered {
             cx.field(cx.frame.rows, 0, "position", DataType::UInt64).node
         }
     };
-    let draw = Draw { fraction: cx.arg("fraction")?, seed: cx.seed() };
+    draw(cx, position, cx.arg("fraction")?);
+    Ok(())
+}
+
+pub fn draw(cx: &mut Lowering, position: NodeId, fraction: f64) {
+    let draw = Draw { fraction, seed: cx.seed() };
     let mask = cx.map(draw, &[position], &[], ("sampled", DataType::Boolean));
     cx.filter(mask.node, "sampled rows");
-    Ok(())
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! `write`: the variants, as one table, to a file. Standard output is the same without a path.
 
-use sheaf_compiler::lower::Variants;
+use sheaf_compiler::lower::Upstream;
+use sheaf_compiler::plan::Destination;
 use sheaf_compiler::{Lowered, Lowering, Param, Step, Type};
 
 use super::collect;
@@ -26,15 +27,15 @@ pub const STEP: Step = Step {
 pub const PRINT: Step =
     Step { collect: Some(print), ..Step::new("collect", "", &[], collect::require_table) };
 
-fn write(cx: &mut Lowering, variants: &Variants) -> Lowered {
-    collect::collect(cx, variants)?;
+fn write(cx: &mut Lowering, upstream: &Upstream) -> Lowered {
+    collect::collect(cx, upstream)?;
     let (path, escape_formulas) = (cx.output_path("path")?, cx.arg("escape_formulas")?);
-    cx.output(Some(path), escape_formulas);
+    cx.output(Destination::Table { path, escape_formulas });
     Ok(())
 }
 
-fn print(cx: &mut Lowering, variants: &Variants) -> Lowered {
-    collect::collect(cx, variants)?;
-    cx.output(None, true);
+fn print(cx: &mut Lowering, upstream: &Upstream) -> Lowered {
+    collect::collect(cx, upstream)?;
+    cx.output(Destination::Print);
     Ok(())
 }

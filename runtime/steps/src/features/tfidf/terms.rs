@@ -35,7 +35,7 @@ fn state<'a>(terms: impl Iterator<Item = &'a str>) -> ArrayRef {
     Arc::new(LargeStringArray::from_iter_values(terms))
 }
 
-fn terms(state: &State) -> Result<&LargeStringArray> {
+pub fn terms(state: &State) -> Result<&LargeStringArray> {
     state.array().as_string_opt().ok_or_else(|| Error::new("a dictionary lacks its terms"))
 }
 

@@ -1,0 +1,197 @@
+//! `predict`: a fitted model's maps, over the rows of another table.
+
+use std::rc::Rc;
+
+use arrow::datatypes::DataType;
+use arrow::util::display::array_value_to_string;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use sheaf_compiler::lower::{Column, Fitted, Stop, Target, Task};
+use sheaf_compiler::value::Value;
+use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Param, Properties, Step, Type};
+
+use super::conform::{Conform, conform};
+use super::{Header, Saved};
+use crate::operator::{Batch, Block, Map, Outputs, State};
+use crate::roles::target::{Class, Number};
+use crate::tables::read;
+use crate::{results, values};
+
+pub const STEP: Step = Step::new(
+    "predict",
+    "Adds `prediction` and, where the model has them, `probability_CLASS`. Columns are read by name, with their training types.",
+    &[
+        Param::required(
+            "model",
+            Type::Either(&[Type::Path, Type::Table]),
+            "a saved model's path, or a pipeline that ends in `best`, `fit` or `load`",
+        ),
+        Param::optional("prefix", Type::Text, "\"\"", "goes before the new columns' names"),
+    ],
+    lower,
+);
+
+/// What `predict` leaves for `score`.
+struct Predicted {
+    fitted: Fitted,
+    saved: Rc<Saved>,
+    classes: Option<NodeId>,
+}
+
+fn lower(cx: &mut Lowering) -> Lowered {
+    cx.require_no_model()?;
+    let saved = model(cx)?;
+    let Header { recipe, outputs, target, model: step, .. } = &saved.header;
+    read::with_training_types(cx, &recipe.inputs);
+    let inputs = features(cx, &saved.header)?;
+    let position = cx.map(Conform(DataType::UInt64), &[], &[], ("position", DataType::UInt64)).node;
+    let states = saved.constants(cx);
+    let parts = cx.import(recipe, &inputs, position, &states)?;
+    let damaged = cx.error("this model is damaged", "save it again");
+    let part = |at: usize| parts.get(at).copied().ok_or_else(|| damaged.clone());
+    let fitted = Fitted {
+        step: cx.step_named(step).ok_or_else(|| damaged.clone())?,
+        prediction: part(outputs.prediction)?,
+        probabilities: outputs.probabilities.map(part).transpose()?,
+        decisions: outputs.decisions.map(part).transpose()?,
+        distances: outputs.distances.map(part).transpose()?,
+        features: part(outputs.features)?,
+        figures: None,
+    };
+
+    let prefix: String = cx.arg("prefix")?;
+    let mut added = vec![cx.column_of(part(outputs.label)?, &format!("{prefix}prediction"))];
+    let classes = target.as_ref().and_then(|target| target.classes).filter(|at| *at < states.len());
+    if let (Some(classes), Some(probabilities)) = (classes, fitted.probabilities) {
+        let classes = State::new(saved.states[classes].clone());
+        for class in 0..classes.array().len() {
+            let name =
+                array_value_to_string(&values::values(&classes)[0], class).unwrap_or_default();
+            let gives = (&*format!("{prefix}probability_{name}"), DataType::Float64);
+            added.push(cx.map(Probability(class), &[probabilities], &[], gives));
+        }
+    }
+    if let Some(taken) =
+        added.iter().find(|new| cx.frame.columns.iter().any(|old| old.name == new.name))
+    {
+        let message = format!("the table already has a column `{}`", taken.name);
+        return Err(cx.error(message, "give `predict` a `prefix`, or `drop` that column first"));
+    }
+    cx.frame.columns_mut().extend(added);
+    cx.frame.attach(Predicted {
+        fitted,
+        classes: classes.map(|at| states[at]),
+        saved: saved.clone(),
+    });
+    Ok(())
+}
+
+fn model(cx: &mut Lowering) -> Lowered<Rc<Saved>> {
+    if cx.arg::<Value>("model")?.text().is_some() {
+        return super::read(cx, "model").map(Rc::new);
+    }
+    let model = cx.table("model")?;
+    let table = std::mem::replace(&mut cx.frame, model);
+    super::require_model(cx)?;
+    if cx.rehearsal().is_some() && cx.frame.attached::<Saved>().is_none() {
+        // The features can be checked now, but the new columns' names wait for the classes.
+        let (header, _) = super::describe(cx)?;
+        cx.frame = table;
+        return features(cx, &header).and(Err(Stop::Wait));
+    }
+    let saved = super::fetch(cx)?;
+    cx.frame = table;
+    Ok(saved)
+}
+
+/// The frame's column for each of the model's inputs.
+fn features(cx: &mut Lowering, header: &Header) -> Lowered<Vec<NodeId>> {
+    let inputs = header.recipe.inputs.iter();
+    let found: Vec<Option<Column>> =
+        inputs.clone().map(|(name, _)| cx.frame.find(name, cx.span()).ok().cloned()).collect();
+    let missing = inputs
+        .clone()
+        .zip(&found)
+        .filter(|(_, found)| found.is_none())
+        .map(|((name, _), _)| name)
+        .collect_vec();
+    if !missing.is_empty() {
+        let names = missing.iter().take(10).map(|name| format!("`{name}`")).join(", ");
+        let more = if missing.len() > 10 {
+            format!(" and {} more", missing.len() - 10)
+        } else {
+            String::new()
+        };
+        let help =
+            "only the steps from `target` on are part of a model; repeat the earlier ones here";
+        return Err(
+            cx.error(format!("the model reads {names}{more}, which this table lacks"), help)
+        );
+    }
+    Ok(inputs
+        .zip(found.iter().flatten())
+        .map(|((_, to), column)| conform(cx, column, to).node)
+        .collect())
+}
+
+/// After `predict`, sets the frame up as a model whose rows are all held out.
+pub fn prepare_scoring(cx: &mut Lowering) -> Lowered {
+    let is_at_hand = |predicted: &Rc<Predicted>| {
+        cx.frame.model.fitted.is_none() && cx.reaches(predicted.fitted.prediction)
+    };
+    let Some(predicted) = cx.frame.attached::<Predicted>().filter(is_at_hand) else {
+        return Ok(());
+    };
+    if let Some(target) = &predicted.saved.header.target {
+        let column = cx.frame.find(&target.name, cx.span()).cloned().map_err(|_| {
+            cx.error(
+                format!("`score` needs the target, `{}`", target.name),
+                "score a table that has it",
+            )
+        })?;
+        let (task, values) = match predicted.classes {
+            Some(classes) => {
+                let column = conform(cx, &column, &target.data_type);
+                (
+                    Task::Classification,
+                    cx.map(Class, &[column.node], &[classes], (&column.name, DataType::UInt32)),
+                )
+            }
+            None => (
+                Task::Regression,
+                cx.map(Number::Target, &[column.node], &[], (&column.name, DataType::Float64)),
+            ),
+        };
+        cx.frame.model.target = Some(Target {
+            column,
+            task,
+            guessed_at: None,
+            values: values.node,
+            classes: predicted.classes,
+            positive: target.positive.clone(),
+            transform: None,
+            weight: None,
+        });
+    }
+    cx.frame.model.fitted = Some(predicted.fitted.clone());
+    cx.frame.model.is_foreign = true;
+    Ok(())
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Probability(usize);
+
+impl Operator for Probability {
+    const NAME: &'static str = "probability";
+    const PROPERTIES: Properties = Properties::FUSES;
+
+    fn label(&self) -> String {
+        "each class's probability".into()
+    }
+}
+
+impl Map for Probability {
+    fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
+        batch.each(|variant| results::entries(block.array(0), variant.op.0))
+    }
+}
