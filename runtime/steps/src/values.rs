@@ -1,14 +1,18 @@
 //! Numbers the different values of some columns: classes, categories, folds and `by:` keys.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray, UInt32Array, UInt64Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, StructArray, UInt32Array, UInt64Array, downcast_integer_array,
+};
 use arrow::compute::{SortOptions, concat, take};
-use arrow::datatypes::{Field, UInt64Type};
+use arrow::datatypes::{DataType, Field, UInt64Type};
 use arrow::row::{RowConverter, SortField};
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::Operator;
+use sheaf_kernels::features::categories::{Representatives, representatives};
 use sheaf_kernels::random::Random;
 
 use crate::operator::{Batch, Block, Column, Map, Outputs, Result, State, Sum};
@@ -28,7 +32,14 @@ impl Operator for Distinct {
 
 impl Sum for Distinct {
     fn partial(batch: &Batch<Self>, block: &Block) -> Outputs {
-        batch.each(|_| tally(&arrays(block.list(0)), None))
+        batch.each(|_| match condensed(block.list(0))? {
+            Some((few, places)) => {
+                let mut counts = vec![0; few.len()];
+                places.iter().for_each(|&place| counts[place as usize] += 1);
+                tally(&[few], Some(&counts))
+            }
+            None => tally(&arrays(block.list(0)), None),
+        })
     }
 
     fn merge(&self, partials: &[State]) -> Result<ArrayRef> {
@@ -50,6 +61,31 @@ pub fn counts(state: &State) -> &[u64] {
 
 fn arrays(columns: &[Column]) -> Vec<ArrayRef> {
     columns.iter().map(|column| column.array.clone()).collect()
+}
+
+/// For one long column of text or integers that repeat: a few of its values, and each row's place
+/// among them. Only those few then need the row format, which is slow.
+fn condensed(columns: &[Column]) -> Result<Option<(ArrayRef, Vec<u32>)>> {
+    fn among<K: Copy + Eq + Hash>(keys: &[K], array: &dyn Array) -> Option<Representatives> {
+        match array.nulls() {
+            None => representatives(keys.iter().copied()),
+            Some(nulls) => {
+                representatives((0..keys.len()).map(|row| nulls.is_valid(row).then(|| keys[row])))
+            }
+        }
+    }
+    let array = match columns {
+        [column] if column.array.len() >= 512 => &column.array,
+        _ => return Ok(None),
+    };
+    let found = downcast_integer_array!(
+        array => among(array.values(), array),
+        // Equal views are equal text.
+        DataType::Utf8View => among(array.as_string_view().views(), array),
+        _ => None,
+    );
+    let Some(Representatives { rows, places }) = found else { return Ok(None) };
+    Ok(Some((take(array, &UInt32Array::from(rows), None)?, places)))
 }
 
 fn converter(columns: &[ArrayRef]) -> Result<RowConverter> {
@@ -106,9 +142,15 @@ pub fn index(columns: &[Column], distinct: &State) -> Result<ArrayRef> {
         let places = rows.iter().map(|row| row.data().into()).zip(0..).collect();
         Ok(Lookup { converter, places })
     })?;
-    let rows = lookup.converter.convert_columns(&arrays(columns))?;
-    let places = rows.iter().map(|row| lookup.places.get(row.data()).copied());
-    Ok(Arc::new(UInt32Array::from_iter(places)))
+    let look_up = |columns: &[ArrayRef]| -> Result<ArrayRef> {
+        let rows = lookup.converter.convert_columns(columns)?;
+        let places = rows.iter().map(|row| lookup.places.get(row.data()).copied());
+        Ok(Arc::new(UInt32Array::from_iter(places)))
+    };
+    match condensed(columns)? {
+        Some((few, places)) => Ok(take(&look_up(&[few])?, &UInt32Array::from(places), None)?),
+        None => look_up(&arrays(columns)),
+    }
 }
 
 /// The values that some indices stand for.

@@ -1,9 +1,44 @@
 //! Encodes categories, which are given as indices into a sorted dictionary.
 
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::fast::FixedState;
+
 use crate::random::Random;
 
 /// Stands for a category that has no place in an encoding.
 pub const UNSEEN: u32 = u32::MAX;
+
+/// Rows that stand for all the others.
+pub struct Representatives {
+    pub rows: Vec<u32>,
+    /// For each row, the place in `rows` of one with the same key.
+    pub places: Vec<u32>,
+}
+
+/// Finds most repeats among `keys` with a small cache, so a key may have several representatives.
+/// Gives up if over half of the rows need their own.
+pub fn representatives<K: Copy + Eq + Hash>(
+    keys: impl ExactSizeIterator<Item = K>,
+) -> Option<Representatives> {
+    const SLOTS: usize = 8192;
+    let (most, hasher) = (keys.len() / 2, FixedState::default());
+    let (mut slots, mut known) = ([u32::MAX; SLOTS], Vec::new());
+    let (mut rows, mut places) = (Vec::new(), vec![0; keys.len()]);
+    for (row, (key, place)) in keys.zip(&mut places).enumerate() {
+        let slot = &mut slots[hasher.hash_one(key) as usize % SLOTS];
+        if known.get(*slot as usize) != Some(&key) {
+            if known.len() == most {
+                return None;
+            }
+            *slot = known.len() as u32;
+            known.push(key);
+            rows.push(row as u32);
+        }
+        *place = *slot;
+    }
+    Some(Representatives { rows, places })
+}
 
 /// The distinct `ids`, rising, and how often each occurs.
 pub fn tally(ids: &[u32]) -> (Vec<u32>, Vec<u64>) {
