@@ -4,7 +4,7 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::{cast, interleave_record_batch};
 use arrow::datatypes::{DataType, UInt64Type};
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::lower::{Column, Fitted, QueryTable, Role};
+use sheaf_compiler::lower::{Column, Fitted, QueryTable, Role, Split};
 use sheaf_compiler::{Lowered, Lowering, Operator, Step, unique_name};
 
 use crate::operator::{
@@ -32,10 +32,20 @@ fn lower(cx: &mut Lowering) -> Lowered {
         super::require_held_out(cx)?;
     }
     let prediction = labelled(cx, &fitted);
+    held_out_rows(cx, split, input.to_vec(), Some(prediction))
+}
+
+/// Leaves the model for a table of the held-out rows in their first order: `columns`, then the fold
+/// unless it is among them, then `last`.
+pub fn held_out_rows(
+    cx: &mut Lowering,
+    split: Split,
+    mut columns: Vec<Column>,
+    last: Option<Column>,
+) -> Lowered {
     let is_own_fold = |c: &Column| c.role == Some(Role::Fold) && c.name == split.fold.name;
     let adds_fold = split.holds_out && !cx.frame.columns.iter().any(is_own_fold);
-    let mut columns = input.to_vec();
-    for added in adds_fold.then_some(split.fold).into_iter().chain([prediction]) {
+    for added in adds_fold.then_some(split.fold).into_iter().chain(last) {
         let name = unique_name(&added.name, |name| columns.iter().any(|c| &*c.name == name));
         columns.push(Column { name: name.into(), ..added });
     }

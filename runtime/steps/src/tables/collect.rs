@@ -5,16 +5,26 @@ use sheaf_compiler::{Lowered, Lowering, Step};
 
 use super::axes::Axes;
 use super::unite::unite;
+use crate::results::predictions::held_out_rows;
 
 pub const STEP: Step = Step {
     collect: Some(collect),
     ..Step::new(
         "collect",
-        "Turns the variants into one table, with a leading column for each axis.",
+        "Turns the variants into one table, with a leading column for each axis. \
+         After a split, it gives the held-out rows as the steps so far have changed them.",
         &[],
-        require_table,
+        lower,
     )
 };
+
+fn lower(cx: &mut Lowering) -> Lowered {
+    let model = &cx.frame.model;
+    match model.split.clone().filter(|split| split.holds_out && model.fitted.is_none()) {
+        Some(split) => held_out_rows(cx, split, cx.frame.columns.to_vec(), None),
+        None => require_table(cx),
+    }
+}
 
 /// Refuses what is not yet a table, but a model or a set of folds.
 pub fn require_table(cx: &mut Lowering) -> Lowered {
