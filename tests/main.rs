@@ -1,6 +1,7 @@
 //! End-to-end tests, as one binary so that DataFusion is linked once.
 
 mod command_line;
+mod features;
 mod golden;
 mod harness;
 mod leaks;

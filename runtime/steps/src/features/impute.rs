@@ -7,13 +7,13 @@ use arrow::array::{
 };
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{CastOptions, cast_with_options, is_null, take};
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::datatypes::{DataType, Int64Type};
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Lowered, Lowering};
 use sheaf_compiler::plan::{NodeId, Over};
 use sheaf_compiler::value::{Value, ValueKind};
 use sheaf_compiler::{Param, Step, Type, types};
-use sheaf_kernels::features::rowwise::{filled, has_missing};
+use sheaf_kernels::features::rowwise::{filled, has_missing, widened};
 use sheaf_kernels::features::summary::Moments;
 
 use super::categories::{self, Tally, is_category, numbered};
@@ -22,7 +22,7 @@ use super::ranks::Ranks;
 use super::summary::{SumMoments, each_place};
 use super::{operator, picked, replace_each};
 use crate::fail;
-use crate::load::float_column;
+use crate::load::{self, float_column};
 use crate::operator::{self, Batch, Block, Derive, Map, Outputs, Result, State, Task};
 
 pub const STEP: Step = Step::new(
@@ -85,7 +85,8 @@ fn lower(cx: &mut Lowering) -> Lowered {
             Strategy::Mean | Strategy::Median => {
                 let (name, holds) = (&column.name, types::describe(data_type));
                 let message = format!("`{name}` holds {holds}, which has no mean or median");
-                let help = "use `strategy: \"most_frequent\"` or `\"constant\"` for it";
+                let help = "use `strategy: \"most_frequent\"` or `\"constant\"` for it; \
+                            if its cells are all empty, give it a type in `read`";
                 return Err(cx.error_at("cols", message, help));
             }
         };
@@ -188,9 +189,8 @@ operator!(FillValues, "fill values", "fill in");
 impl Map for FillNumbers {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
         let column = block.column(0);
-        let floats = column.array.as_primitive_opt::<Float64Type>();
-        if floats.is_some_and(|floats| floats.null_count() == 0 && !has_missing(floats.values())) {
-            return batch.each(|_| Ok(column.array.clone()));
+        if let Some(complete) = complete(&column.array) {
+            return batch.each(|_| Ok(complete.clone()));
         }
         batch.each(|variant| {
             let constant = variant.op.constant;
@@ -205,6 +205,16 @@ impl Map for FillNumbers {
             }
             numbers.with_numbers_and_nulls(filled(numbers.values(), &fills, constant), None)
         })
+    }
+}
+
+/// The commonest blocks as floats, if they have nothing to fill in.
+fn complete(array: &ArrayRef) -> Option<ArrayRef> {
+    match array.data_type() {
+        _ if array.null_count() > 0 => None,
+        DataType::Float64 if !has_missing(load::floats(array)) => Some(array.clone()),
+        DataType::Int64 => Some(float_column(widened(array.as_primitive::<Int64Type>().values()))),
+        _ => None,
     }
 }
 
