@@ -16,8 +16,7 @@ pub fn by_groups<'a, O>(
     let mut results: Vec<(usize, Result<ArrayRef>)> = Vec::new();
     for group in groups {
         let variants: Vec<_> = group.iter().map(|at| &batch.variants[*at]).collect();
-        let outputs = run(&variants).unwrap_or_else(|error| vec![Err(error); group.len()]);
-        results.extend(group.into_iter().zip(outputs));
+        results.extend(group.into_iter().zip(run(&variants)?));
     }
     results.sort_by_key(|(at, _)| *at);
     Ok(results.into_iter().map(|(_, result)| result).collect())

@@ -16,7 +16,7 @@ use crate::operator::{
     Batch, Block, Derive, Error, Gather, Map, Outputs, Record, Result, Rows, Runner, State,
 };
 use crate::results::inspect;
-use crate::{fail, load, model};
+use crate::{load, model};
 use sheaf_compiler::lower::Figure;
 
 pub const STEP: Step = Step::new(
@@ -188,10 +188,11 @@ impl Gather for Lloyd {
             |a, b| key(a.op) == key(b.op),
             |group| {
                 if group[0].op.clusters > count {
-                    fail!(
-                        "{} clusters need as many rows, but there are {count}",
-                        group[0].op.clusters
-                    );
+                    let wanted = group[0].op.clusters;
+                    let error = Error::new(format!(
+                        "{wanted} clusters need as many rows, but there are {count}"
+                    ));
+                    return Ok(vec![Err(error); group.len()]);
                 }
                 let variants: Vec<_> =
                     group.iter().map(|variant| variant.op.variant(&training.layout)).collect();

@@ -150,8 +150,8 @@ fn index(state: &State, metric: Metric) -> Result<Arc<Index>> {
 }
 
 /// One set of features: its training rows, the block's rows, and the most neighbours wanted.
-struct Space<'a> {
-    state: &'a State,
+struct Space {
+    state: State,
     known: Arc<Matrix>,
     asked: Matrix,
     most: usize,
@@ -159,49 +159,48 @@ struct Space<'a> {
 
 impl Map for Search {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
-        by_groups(
-            batch,
-            |a, b| a.op.metric == b.op.metric,
-            |group| {
-                let same = |a: &&Variant<Self>, b: &&Variant<Self>| {
-                    a.inputs == b.inputs && same_state(&a.states[0], &b.states[0])
-                };
-                let (leaders, places) = distinct(group.iter().copied(), same);
-                let mut spaces = Vec::new();
-                for leader in leaders {
-                    let (state, kept) = (&leader.states[0], Kept::of(&leader.states[0])?);
-                    let asked = matrices::load_in(&kept.layout, block.list(leader.inputs[0]))?;
-                    spaces.push(Space { state, known: kept.matrix.clone(), asked, most: 1 });
-                }
-                for (variant, place) in group.iter().zip(&places) {
-                    let space = &mut spaces[*place];
-                    if variant.op.neighbours <= space.known.rows() {
-                        space.most = space.most.max(variant.op.neighbours);
-                    }
-                }
-                let found = search(&spaces, group[0].op.metric)?;
-                let column = |(variant, place): (&&Variant<Self>, &usize)| {
-                    let (wanted, known) = (variant.op.neighbours, spaces[*place].known.rows());
-                    if wanted > known {
-                        fail!(
-                            "{wanted} neighbours need as many training rows, but there are {known}"
-                        );
-                    }
-                    let lists =
-                        found[*place].chunks((found[*place].len() / block.rows.max(1)).max(1));
-                    let pack =
-                        |n: &Neighbour| u64::from(n.distance.to_bits()) << 32 | u64::from(n.row);
-                    let packed = UInt64Array::from_iter_values(
-                        lists.flat_map(|list| &list[..wanted]).map(pack).collect::<Vec<_>>(),
-                    );
-                    let offsets = OffsetBuffer::from_repeated_length(wanted, block.rows);
-                    Ok(Arc::new(LargeListArray::try_new(item(), offsets, Arc::new(packed), None)?)
-                        as ArrayRef)
-                };
-                Ok(group.iter().zip(&places).map(column).collect())
-            },
-        )
+        by_groups(batch, |a, b| a.op.metric == b.op.metric, |group| search_all(group, block))
     }
+}
+
+/// The neighbours for variants that have one metric.
+fn search_all(variants: &[&Variant<Search>], block: &Block) -> Outputs {
+    let same = |a: &&Variant<Search>, b: &&Variant<Search>| {
+        a.inputs == b.inputs && same_state(&a.states[0], &b.states[0])
+    };
+    let (leaders, places) = distinct(variants.iter().copied(), same);
+    let mut spaces = Vec::new();
+    let add_space = |leader: &&Variant<Search>| {
+        let (state, kept) = (leader.states[0].clone(), Kept::of(&leader.states[0])?);
+        let asked = matrices::load_in(&kept.layout, block.list(leader.inputs[0]))?;
+        spaces.push(Space { state, known: kept.matrix.clone(), asked, most: 1 });
+        Ok(spaces.len() - 1)
+    };
+    let loaded: Vec<Result<usize>> = leaders.iter().map(add_space).collect();
+    let ask = |(variant, place): (&&Variant<Search>, usize)| {
+        let (space, wanted) = (loaded[place].clone()?, variant.op.neighbours);
+        let Space { known, most, .. } = &mut spaces[space];
+        if wanted > known.rows() {
+            fail!("{wanted} neighbours need as many training rows, but there are {}", known.rows());
+        }
+        *most = wanted.max(*most);
+        Ok((space, wanted))
+    };
+    let requests: Vec<Result<(usize, usize)>> = variants.iter().zip(places).map(ask).collect();
+    let found = search(&spaces, variants[0].op.metric)?;
+    let column = |(space, wanted): (usize, usize)| {
+        let lists = found[space].chunks((found[space].len() / block.rows.max(1)).max(1));
+        let pack = |n: &Neighbour| u64::from(n.distance.to_bits()) << 32 | u64::from(n.row);
+        let packed: Vec<u64> = lists.flat_map(|list| &list[..wanted]).map(pack).collect();
+        let offsets = OffsetBuffer::from_repeated_length(wanted, block.rows);
+        Ok(Arc::new(LargeListArray::try_new(
+            item(),
+            offsets,
+            Arc::new(UInt64Array::from(packed)),
+            None,
+        )?) as ArrayRef)
+    };
+    Ok(requests.into_iter().map(|request| request.and_then(column)).collect())
 }
 
 /// For each space, equally many neighbours for every row, and no fewer than it wants.
@@ -223,7 +222,7 @@ fn search(spaces: &[Space], metric: Metric) -> Result<Vec<Vec<Neighbour>>> {
         prefixes.dedup();
         prefixes.pop();
         let most = served.iter().map(|at| spaces[*at].most).fold(1, usize::max);
-        let by_width = index(whole.state, metric)?.search(&whole.asked, &prefixes, most);
+        let by_width = index(&whole.state, metric)?.search(&whole.asked, &prefixes, most);
         for at in served {
             found[at] = by_width[prefixes.partition_point(|prefix| *prefix < width(at))].clone();
         }

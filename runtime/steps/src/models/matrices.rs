@@ -13,7 +13,9 @@ use sheaf_kernels::matrix::{Matrix, MatrixBuilder, Parts};
 
 use crate::fail;
 use crate::load::{self, Loaded, Nulls};
-use crate::operator::{Batch, Block, Column, Error, Gather, Outputs, Record, Result, Rows, State};
+use crate::operator::{
+    Batch, Block, Column, Error, Gather, Outputs, Record, Result, Rows, State, Variant,
+};
 
 /// An operator whose variants share their rows, which it scales as it loads them.
 pub const LOADS: Properties = Properties { takes_affine: true, ..Properties::FUSES };
@@ -240,16 +242,21 @@ impl Operator for Keep {
 impl Gather for Keep {
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
         let variants = &batch.variants;
-        let mut loaders: Vec<_> =
-            variants.iter().map(|v| Loader::new(rows.at_most(), v.op.is_centred)).collect();
+        let begin =
+            |variant: &Variant<Self>| Ok(Loader::new(rows.at_most(), variant.op.is_centred));
+        let mut loaders: Vec<Result<Loader>> = variants.iter().map(begin).collect();
         for_each_block(rows, |block| {
-            loaders
-                .iter_mut()
-                .zip(variants)
-                .try_for_each(|(loader, v)| loader.push(block.list(v.inputs[0])))
+            for (loader, variant) in loaders.iter_mut().zip(variants) {
+                if let Ok(Err(error)) =
+                    loader.as_mut().map(|loader| loader.push(block.list(variant.inputs[0])))
+                {
+                    *loader = Err(error);
+                }
+            }
+            Ok(())
         })?;
-        let keep = |loader: Loader| {
-            let (layout, matrix) = loader.finish()?;
+        let keep = |loader: Result<Loader>| {
+            let (layout, matrix) = loader?.finish()?;
             check_norms(&matrix.squared_norms())?;
             let parts = matrix.into_parts();
             let record = Record::new()
