@@ -19,7 +19,7 @@ pub enum Link {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cut {
     pub rounds: usize,
-    /// `usize::MAX`, or a depth at which the model was grown to be cut.
+    /// A boosted model has values only in its leaves, so its depth must be `usize::MAX`.
     pub depth: usize,
 }
 
@@ -179,11 +179,34 @@ impl Model<'_> {
         &self.categories[start + 1..][..self.categories[start] as usize]
     }
 
+    /// The first rounds. Each of their arrays is a prefix of this model's.
+    pub fn first(&self, rounds: usize) -> Model<'_> {
+        let trees = rounds.saturating_mul(self.trees_per_round()).min(self.roots.len());
+        let nodes = self.roots.get(trees).map_or(self.lefts.len(), |&next| next as usize);
+        let values = self.value_ends[..nodes].last().map_or(0, |&end| end as usize);
+        let next_set = self.rules[nodes..].iter().position(|&rule| rule == CATEGORIES);
+        let words = next_set.map_or(self.categories.len(), |at| self.thresholds[nodes + at] as usize);
+        Model {
+            link: self.link,
+            widths: self.widths[..].into(),
+            base: self.base[..].into(),
+            roots: self.roots[..trees].into(),
+            lefts: self.lefts[..nodes].into(),
+            features: self.features[..nodes].into(),
+            rules: self.rules[..nodes].into(),
+            thresholds: self.thresholds[..nodes].into(),
+            gains: self.gains[..nodes].into(),
+            value_ends: self.value_ends[..nodes].into(),
+            outputs: self.outputs[..values].into(),
+            values: self.values[..values].into(),
+            categories: self.categories[..words].into(),
+        }
+    }
+
     /// The model that a fit with the cut's settings would have given.
     pub fn cut(&self, cut: Cut) -> Model<'static> {
         let mut model = Model::empty(self.link, &self.widths, self.base.to_vec());
-        let trees = cut.rounds.saturating_mul(self.trees_per_round()).min(self.roots.len());
-        for nodes in (0..trees).map(|tree| self.nodes_of(tree)) {
+        for nodes in (0..self.first(cut.rounds).roots.len()).map(|tree| self.nodes_of(tree)) {
             let root = nodes.start;
             let mut depths = vec![usize::MAX; nodes.len()];
             let mut places = Vec::with_capacity(nodes.len());
@@ -199,13 +222,9 @@ impl Model<'_> {
             }
             model.roots.to_mut().push(places[0] as u32);
             for node in nodes.filter(|node| depths[node - root] != usize::MAX) {
-                match self.left_of(node).filter(|_| depths[node - root] < cut.depth) {
-                    Some(left) => {
-                        let fork = self.fork(node, places[left - root]);
-                        model.push_node(Some(fork), std::iter::empty());
-                    }
-                    None => model.push_node(None, self.values_of(node)),
-                }
+                let left = self.left_of(node).filter(|_| depths[node - root] < cut.depth);
+                let fork = left.map(|left| self.fork(node, places[left - root]));
+                model.push_node(fork, self.values_of(node));
             }
         }
         model

@@ -12,6 +12,9 @@ use crate::block::{Block, Values};
 impl Model<'_> {
     /// For each cut, row after row: the predicted number, or each class's probability.
     pub fn predict(&self, block: &Block, cuts: &[Cut]) -> Vec<Vec<f64>> {
+        if block.rows == 0 {
+            return vec![Vec::new(); cuts.len()];
+        }
         let per_round = self.trees_per_round();
         let rounds_of = |cut: &Cut| cut.rounds.min(self.roots.len() / per_round);
         let mut sums: Vec<Sums> = Vec::new();

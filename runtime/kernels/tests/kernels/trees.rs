@@ -18,8 +18,8 @@ const BOOST: boost::Settings = boost::Settings {
     column_share: 1.0,
 };
 
-fn settings(criterion: Criterion, depths: &[usize], features: usize) -> cart::Settings<'_> {
-    cart::Settings { criterion, depths, least_rows: 1, features }
+fn settings(criterion: Criterion, features: usize) -> cart::Settings {
+    cart::Settings { criterion, least_rows: 1, features }
 }
 
 fn predict(model: &Model, table: &Table) -> Vec<f64> {
@@ -87,10 +87,10 @@ fn a_stump_is_the_best_split_there_is() {
         };
         let bins = Bins::fine(&[table.block()]).unwrap();
         let least_rows = 1 + seed as usize % 4;
-        let settings = cart::Settings { least_rows, ..settings(criterion, &[1], bins.width()) };
+        let settings = cart::Settings { least_rows, ..settings(criterion, bins.width()) };
         let model = cart::tree(
             Training { bins: &bins, target, weights: Some(&weights) },
-            &settings,
+            &settings, 1,
             &random,
         );
 
@@ -116,7 +116,7 @@ fn an_unbounded_tree_parts_all_distinct_rows() {
         let table = Table::new(full.clone(), dense);
         let bins = Bins::fine(&[table.block()]).unwrap();
         let training = Training { bins: &bins, target: Target::Numbers(&numbers), weights: None };
-        let model = cart::tree(training, &settings(Criterion::SquaredError, &[ANY], 2), &random);
+        let model = cart::tree(training, &settings(Criterion::SquaredError, 2), ANY, &random);
         assert!(predict(&model, &table) == numbers);
         assert!(model.importances()[0] > 0.99);
     }
@@ -129,7 +129,7 @@ fn a_node_draws_on_until_a_feature_varies() {
     let bins = Bins::fine(&[table.block()]).unwrap();
     let target = Target::Classes { labels: &labels, classes: 3 };
     let training = Training { bins: &bins, target, weights: None };
-    let model = cart::tree(training, &settings(Criterion::Gini, &[ANY], 2), &Random::new(0));
+    let model = cart::tree(training, &settings(Criterion::Gini, 2), ANY, &Random::new(0));
     let predicted = predict(&model, &table);
     assert!(predicted.chunks(3).zip(&labels).all(|(row, &label)| row[label as usize] == 1.0));
 }
@@ -141,7 +141,7 @@ fn a_forest_draws_rows_by_weight() {
     let bins = Bins::fine(&[table.block()]).unwrap();
     let target = Target::Classes { labels: &labels, classes: 3 };
     let training = Training { bins: &bins, target, weights: Some(&weights) };
-    let model = cart::forest(training, &settings(Criterion::Gini, &[ANY], 1), 40, &Random::new(0));
+    let model = cart::forest(training, &settings(Criterion::Gini, 1), &[Cut { rounds: 40, depth: ANY }], &Random::new(0));
     let shares = &predict(&model, &table)[..3];
     assert!((shares[0] - 0.25).abs() < 0.01 && shares[1] == 0.0, "{shares:?}");
 }
@@ -154,7 +154,8 @@ fn assert_nested(
 ) {
     for (&cut, predicted) in cuts.iter().zip(whole.predict(&table.block(), cuts)) {
         let alone = with_threads(1, || alone(cut));
-        assert!(whole.cut(cut) == alone.cut(Cut::WHOLE), "{cut:?}");
+        assert!(whole.cut(cut) == alone, "{cut:?}");
+        assert!(cut.depth != ANY || whole.first(cut.rounds) == alone, "{cut:?}");
         assert!(predicted == predict(&alone, table), "{cut:?}");
     }
 }
@@ -173,12 +174,10 @@ fn a_cut_is_the_model_fitted_alone_on_any_number_of_threads() {
 
         let bins = Bins::fine(&[table.block()]).unwrap();
         let training = Training { bins: &bins, target, weights: None };
-        let forest = |trees, depths: &[usize]| {
-            cart::forest(training, &settings(criterion, depths, 4), trees, &random)
-        };
+        let forest = |cuts: &[Cut]| cart::forest(training, &settings(criterion, 4), cuts, &random);
         let cuts = [(5, 2), (2, 6), (3, ANY), (1, 2)].map(|(rounds, depth)| Cut { rounds, depth });
-        let whole = with_threads(3, || forest(5, &[2, 6, ANY]));
-        assert_nested(&whole, &table, &cuts, |cut| forest(cut.rounds, &[cut.depth]));
+        let whole = with_threads(3, || forest(&cuts));
+        assert_nested(&whole, &table, &cuts, |cut| forest(&[cut]));
 
         let bins = Bins::coarse(&[table.block()], &[]).unwrap();
         let training = Training { bins: &bins, target, weights: None };
@@ -270,6 +269,7 @@ fn boosting_splits_categories_as_sets() {
         let training = Training { bins: &bins, target: Target::Numbers(&numbers), weights: None };
         let settings = boost::Settings { rounds: 4, learning_rate: 1.0, leaves: 2, ..BOOST };
         let model = boost::fit(training, &settings, &Random::new(0));
+        assert!(model.first(2) == model.cut(Cut { rounds: 2, depth: ANY }));
         let predicted = predict(&model, &table);
         assert!(predicted.iter().zip(&numbers).all(|(a, b)| (a - b).abs() < 0.02), "{categories}");
         let unseen = predict(&model, &Table::new(vec![vec![f64::NAN], vec![70_001.0]], 1));

@@ -42,7 +42,7 @@ pub struct Node {
 pub struct Grower<'a> {
     table: &'a Table<'a>,
     target: Target<'a>,
-    settings: &'a Settings<'a>,
+    settings: &'a Settings,
     node: Node,
     /// What the node would predict, by output.
     values: Vec<(u32, f64)>,
@@ -59,9 +59,8 @@ impl<'a> Grower<'a> {
         Self { table, target, settings, node, values: Vec::new(), unit: 1.0, places: Vec::new() }
     }
 
-    pub fn grow(mut self, mut samples: Vec<Sample>, random: &Random) -> Tree {
+    pub fn grow(mut self, mut samples: Vec<Sample>, deepest: usize, random: &Random) -> Tree {
         let (table, settings) = (self.table, self.settings);
-        let deepest = settings.depths.iter().copied().max().unwrap_or(usize::MAX);
         let mut search = Search::new(table, settings.features);
         let mut partition = Partition::new(table.bins.rows);
         let mut tree = Tree::new();
@@ -72,9 +71,7 @@ impl<'a> Grower<'a> {
             let open =
                 mixed && depth < deepest && samples.len() / 2 >= self.node.least_rows as usize;
             let found = if open { search.best(&self.node, samples, &random) } else { None };
-            if found.is_none() || settings.depths.contains(&depth) {
-                tree.set_values(node, self.values.iter().copied());
-            }
+            tree.set_values(node, self.values.iter().copied());
             let Some((column, boundary)) = found else { continue };
 
             let gain = ((boundary.merit - self.own_merit(samples)) * self.unit).max(0.0);

@@ -11,47 +11,45 @@ mod search;
 
 use rayon::prelude::*;
 
-use super::{Link, Model, Target, Training};
+use super::{Cut, Link, Model, Target, Training};
 use crate::random::Random;
 pub use criterion::Criterion;
 use grow::{Grower, Sample};
 use search::Table;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Settings<'a> {
+pub struct Settings {
     /// It must suit the target.
     pub criterion: Criterion,
-    /// The depths at which the model can be cut. The greatest limits the trees, and may be
-    /// `usize::MAX`.
-    pub depths: &'a [usize],
     pub least_rows: usize,
     /// How many features each node draws.
     pub features: usize,
 }
 
 /// One tree over all rows of [`Bins::fine`](super::Bins::fine).
-pub fn tree(training: Training, settings: &Settings, random: &Random) -> Model<'static> {
+pub fn tree(training: Training, settings: &Settings, depth: usize, random: &Random) -> Model<'static> {
     // Weights become integers that sum to under 2^31. None that is positive becomes zero.
     let factor = training.weights.map_or(1.0, |_| f64::from(1u32 << 30) / training.total_weight());
     let weight = |row| (training.weight(row) * factor).ceil() as u32;
     let table = Table::new(training.bins);
     let samples = samples(training.target, (0..training.bins.rows).map(weight));
     let mut model = empty(training);
-    model.push(Grower::new(&table, training.target, settings).grow(samples, random));
+    model.push(Grower::new(&table, training.target, settings).grow(samples, depth, random));
     model
 }
 
 /// Trees over bootstrap samples of [`Bins::fine`](super::Bins::fine), in which a row's weight is
-/// its chance of being drawn.
+/// its chance of being drawn. Each tree is as deep as the cuts that take it need.
 pub fn forest(
     training: Training,
     settings: &Settings,
-    trees: usize,
+    cuts: &[Cut],
     random: &Random,
 ) -> Model<'static> {
     let (table, rows) = (Table::new(training.bins), training.bins.rows);
     let lottery = training.weights.map(Lottery::new);
     let grow = |tree: usize| {
+        let depth = cuts.iter().filter(|cut| cut.rounds > tree).map(|cut| cut.depth).max();
         let random = random.keyed(tree as u64);
         let (mut draws, mut counts) = (random.keyed(0), vec![0u32; rows]);
         for _ in 0..rows {
@@ -62,9 +60,10 @@ pub fn forest(
             counts[row] += 1;
         }
         let samples = samples(training.target, counts.into_iter());
-        Grower::new(&table, training.target, settings).grow(samples, &random.keyed(1))
+        Grower::new(&table, training.target, settings).grow(samples, depth.unwrap_or(0), &random.keyed(1))
     };
     let mut model = empty(training);
+    let trees = cuts.iter().map(|cut| cut.rounds).max().unwrap_or(0);
     // A growing tree takes twice the room of a stored one, so only a wave of them is kept.
     let wave = 16 * rayon::current_num_threads();
     for first in (0..trees).step_by(wave) {
