@@ -6,6 +6,7 @@ use sheaf_compiler::{Language, Step};
 
 use crate::expr;
 use crate::models::naive_bayes;
+use crate::models::{boost, ensemble, forest, tree};
 use crate::models::{kmeans, knn, matrices, svc, svm};
 use crate::models::{lasso, logistic, ridge};
 use crate::operator::Runner;
@@ -79,6 +80,10 @@ impl Registry {
             &[Runner::gather::<logistic::Logistic>(), Runner::map::<logistic::Classify>()],
         );
         r.add_operators(&crate::linear::operators());
+        r.add(tree::STEP, &[Runner::gather::<tree::Grow>()]);
+        r.add(forest::STEP, &[]);
+        r.add(boost::STEP, &[Runner::gather::<boost::Boost>()]);
+        r.add_operators(&[Runner::map::<ensemble::Walk>(), Runner::map::<ensemble::Likeliest>()]);
 
         r.add(threshold::STEP, &[Runner::map::<threshold::Cut>()]);
         r.add(

@@ -101,6 +101,10 @@ impl Bins {
         Ok(Self { rows, widths, columns: columns.collect() })
     }
 
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
     /// The number of features, with those that have no column.
     pub fn width(&self) -> usize {
         self.widths.iter().map(|&width| width as usize).sum()

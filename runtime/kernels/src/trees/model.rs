@@ -16,7 +16,7 @@ pub enum Link {
 }
 
 /// A smaller model within a larger one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Cut {
     pub rounds: usize,
     /// A boosted model has values only in its leaves, so its depth must be `usize::MAX`.
@@ -159,6 +159,10 @@ impl Model<'_> {
         if self.link == Link::Softmax { self.base.len() } else { 1 }
     }
 
+    pub fn rounds(&self) -> usize {
+        self.roots.len() / self.trees_per_round()
+    }
+
     fn nodes_of(&self, tree: usize) -> std::ops::Range<usize> {
         let end = self.roots.get(tree + 1).map_or(self.lefts.len(), |&next| next as usize);
         self.roots[tree] as usize..end
@@ -185,7 +189,8 @@ impl Model<'_> {
         let nodes = self.roots.get(trees).map_or(self.lefts.len(), |&next| next as usize);
         let values = self.value_ends[..nodes].last().map_or(0, |&end| end as usize);
         let next_set = self.rules[nodes..].iter().position(|&rule| rule == CATEGORIES);
-        let words = next_set.map_or(self.categories.len(), |at| self.thresholds[nodes + at] as usize);
+        let words =
+            next_set.map_or(self.categories.len(), |at| self.thresholds[nodes + at] as usize);
         Model {
             link: self.link,
             widths: self.widths[..].into(),

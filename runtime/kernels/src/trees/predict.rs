@@ -16,7 +16,7 @@ impl Model<'_> {
             return vec![Vec::new(); cuts.len()];
         }
         let per_round = self.trees_per_round();
-        let rounds_of = |cut: &Cut| cut.rounds.min(self.roots.len() / per_round);
+        let rounds_of = |cut: &Cut| cut.rounds.min(self.rounds());
         let mut sums: Vec<Sums> = Vec::new();
         for cut in cuts {
             match sums.iter_mut().find(|sums| sums.depth == cut.depth) {

@@ -90,7 +90,8 @@ fn a_stump_is_the_best_split_there_is() {
         let settings = cart::Settings { least_rows, ..settings(criterion, bins.width()) };
         let model = cart::tree(
             Training { bins: &bins, target, weights: Some(&weights) },
-            &settings, 1,
+            &settings,
+            1,
             &random,
         );
 
@@ -141,7 +142,12 @@ fn a_forest_draws_rows_by_weight() {
     let bins = Bins::fine(&[table.block()]).unwrap();
     let target = Target::Classes { labels: &labels, classes: 3 };
     let training = Training { bins: &bins, target, weights: Some(&weights) };
-    let model = cart::forest(training, &settings(Criterion::Gini, 1), &[Cut { rounds: 40, depth: ANY }], &Random::new(0));
+    let model = cart::forest(
+        training,
+        &settings(Criterion::Gini, 1),
+        &[Cut { rounds: 40, depth: ANY }],
+        &Random::new(0),
+    );
     let shares = &predict(&model, &table)[..3];
     assert!((shares[0] - 0.25).abs() < 0.01 && shares[1] == 0.0, "{shares:?}");
 }

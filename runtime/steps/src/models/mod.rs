@@ -1,5 +1,8 @@
 //! The models.
 
+pub mod boost;
+pub mod ensemble;
+pub mod forest;
 pub mod groups;
 pub mod kmeans;
 pub mod knn;
@@ -10,3 +13,4 @@ pub mod naive_bayes;
 pub mod ridge;
 pub mod svc;
 pub mod svm;
+pub mod tree;

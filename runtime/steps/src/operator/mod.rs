@@ -20,7 +20,7 @@ pub use self::by_key::Keys;
 pub use self::erased::{Member, Runner, Settings};
 pub use self::error::{Error, Result};
 pub use self::folds::{Fold, Folds};
-pub use self::state::{Record, State};
+pub use self::state::{Native, Record, State};
 pub use self::table::{QueryInput, Sink, Table, batch_of, in_order, schema_of};
 
 /// A column or a state for each variant of a batch, in order. An inner error fails one variant.

@@ -10,11 +10,14 @@ mod split;
 
 use rayon::prelude::*;
 
-use super::{Model, Training};
+use super::{Cut, Model, Training};
 use crate::random::Random;
 use grow::Grower;
 use histogram::Layout;
 use loss::Loss;
+
+/// Scores are f32s, and so are sums of gradients over many rows.
+const LARGEST_STEP: f64 = 1e24;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -31,7 +34,7 @@ pub struct Settings {
 }
 
 /// Fits on [`Bins::coarse`](super::Bins::coarse). Draws are keyed by round, so fewer rounds give
-/// a prefix of the model.
+/// a prefix of the model. If the scores diverge, the model ends before the round in which they did.
 pub fn fit(training: Training, settings: &Settings, random: &Random) -> Model<'static> {
     let rows = training.bins.rows;
     let layout = Layout::new(training.bins, settings.least_rows);
@@ -60,7 +63,11 @@ pub fn fit(training: Training, settings: &Settings, random: &Random) -> Model<'s
                 grower.finish(leaves, output as u32, loss.scale, scores)
             })
         });
+        let known = model.values.len();
         trees.collect::<Vec<_>>().into_iter().for_each(|tree| model.push(tree));
+        if !model.values[known..].iter().all(|value| (value / loss.scale).abs() < LARGEST_STEP) {
+            return model.cut(Cut { rounds: round, ..Cut::WHOLE });
+        }
     }
     model
 }

@@ -27,7 +27,12 @@ pub struct Settings {
 }
 
 /// One tree over all rows of [`Bins::fine`](super::Bins::fine).
-pub fn tree(training: Training, settings: &Settings, depth: usize, random: &Random) -> Model<'static> {
+pub fn tree(
+    training: Training,
+    settings: &Settings,
+    depth: usize,
+    random: &Random,
+) -> Model<'static> {
     // Weights become integers that sum to under 2^31. None that is positive becomes zero.
     let factor = training.weights.map_or(1.0, |_| f64::from(1u32 << 30) / training.total_weight());
     let weight = |row| (training.weight(row) * factor).ceil() as u32;
@@ -60,7 +65,11 @@ pub fn forest(
             counts[row] += 1;
         }
         let samples = samples(training.target, counts.into_iter());
-        Grower::new(&table, training.target, settings).grow(samples, depth.unwrap_or(0), &random.keyed(1))
+        Grower::new(&table, training.target, settings).grow(
+            samples,
+            depth.unwrap_or(0),
+            &random.keyed(1),
+        )
     };
     let mut model = empty(training);
     let trees = cuts.iter().map(|cut| cut.rounds).max().unwrap_or(0);
