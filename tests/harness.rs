@@ -46,7 +46,13 @@ pub fn sheaf(folder: &Path, arguments: &[&str], input: &str) -> Ran {
 /// Runs a pipeline in `folder`, and gives its rows as JSON objects.
 #[track_caller]
 pub fn rows(folder: &Path, pipeline: &str) -> Vec<Value> {
-    let out = sheaf(folder, &["run", "-", "--format", "jsonl"], pipeline).ok();
+    seeded_rows(folder, pipeline, 0)
+}
+
+#[track_caller]
+pub fn seeded_rows(folder: &Path, pipeline: &str, seed: usize) -> Vec<Value> {
+    let arguments = ["run", "-", "--format", "jsonl", "--seed", &seed.to_string()];
+    let out = sheaf(folder, &arguments, pipeline).ok();
     out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 

@@ -12,3 +12,4 @@ mod render;
 mod search;
 mod table;
 mod toy;
+mod trees;

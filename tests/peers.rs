@@ -5,7 +5,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::harness::{files, is_chosen, root, rows};
+use crate::harness::{files, is_chosen, root, seeded_rows};
 
 #[derive(Deserialize)]
 struct Case {
@@ -15,6 +15,7 @@ struct Case {
     rows: Vec<Map<String, Value>>,
     tolerance: f64,
     better: f64,
+    seeds: Option<usize>,
 }
 
 impl Case {
@@ -36,14 +37,20 @@ impl Case {
     }
 
     fn differences(&self) -> Vec<String> {
-        let ours = rows(&root().join("examples/data"), &self.pipeline);
+        let run = |seed| seeded_rows(&root().join("examples/data"), &self.pipeline, seed);
+        let runs: Vec<Vec<Value>> = (0..self.seeds.unwrap_or(1)).map(run).collect();
         assert!(!self.rows.is_empty(), "{} expects nothing", self.name);
         let mut found = Vec::new();
         for (at, theirs) in self.rows.iter().enumerate() {
             let has_keys = |row: &&Value| {
                 self.keys.iter().all(|key| self.agrees(&row[key], &theirs[key], 1e-12, 0.0))
             };
-            let row = if self.keys.is_empty() { ours.get(at) } else { ours.iter().find(has_keys) };
+            let rows = runs.iter().map(|ours| match self.keys.is_empty() {
+                true => ours.get(at),
+                false => ours.iter().find(has_keys),
+            });
+            let row = rows.collect::<Option<Vec<_>>>().map(|rows| mean(&rows));
+            let row = row.as_ref();
             let is_right = |row: &Value| {
                 theirs.iter().all(|(name, value)| {
                     self.agrees(&row[name], value, self.tolerance, self.better)
@@ -60,6 +67,17 @@ impl Case {
         }
         found
     }
+}
+
+/// The first row, with each number replaced by its mean over all the rows.
+fn mean(rows: &[&Value]) -> Value {
+    let mut mean = rows[0].clone();
+    for (name, value) in mean.as_object_mut().unwrap().iter_mut().filter(|_| rows.len() > 1) {
+        if let Some(sum) = rows.iter().map(|row| row[name].as_f64()).sum::<Option<f64>>() {
+            *value = (sum / rows.len() as f64).into();
+        }
+    }
+    mean
 }
 
 #[test]

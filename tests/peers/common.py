@@ -17,7 +17,7 @@ class Case:
 
     A row is found by its `keys`, or without them by its place. Each of its values must be within
     `tolerance` (relative, for values above 1) of ours; with `better` at +1 or -1, ours may also be
-    any amount higher or lower.
+    any amount higher or lower. Ours is the mean over `seeds` runs.
     """
 
     name: str
@@ -26,6 +26,7 @@ class Case:
     keys: list[str] = field(default_factory=list)
     tolerance: float = 1e-6
     better: int = 0
+    seeds: int = 1
 
 
 def load(name):

@@ -1,14 +1,9 @@
-"""Records trees.json: scikit-learn's trees and forests and LightGBM, as a mean of ten seeds.
-
-sheaf's figure is a mean of ten seeds too, so `tests/trees.rs` reads these cases.
-"""
+"""Records scikit-learn's trees and forests, and LightGBM, as a mean of ten seeds."""
 
 import json
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from common import CLASSIFICATION, DATA, load
+from common import CLASSIFICATION, Case, load, record, start
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.model_selection import cross_val_score
@@ -26,9 +21,9 @@ FOR_CLASSES = [
     ("tree", {}),
     ("tree", {"criterion": "entropy", "max_depth": 4, "min_samples_leaf": 3}),
     ("tree", {"class_weight": "balanced", "min_samples_leaf": 0.02}),
-    ("forest", {"n_estimators": 40}),
-    ("forest", {"n_estimators": 40, "max_depth": 5, "min_samples_leaf": 2, "max_features": 0.2}),
-    ("forest", {"n_estimators": 40, "max_features": "log2", "class_weight": "balanced"}),
+    ("forest", {"n_estimators": 30}),
+    ("forest", {"n_estimators": 30, "max_depth": 5, "min_samples_leaf": 2, "max_features": 0.2}),
+    ("forest", {"n_estimators": 30, "max_features": "log2", "class_weight": "balanced"}),
     ("boost", {"n_estimators": 15}),
     ("boost", {"n_estimators": 30, **SAMPLED}),
     ("boost", {"class_weight": "balanced", **SMALL}),
@@ -44,28 +39,64 @@ FOR_NUMBERS = [
     ("boost", SAMPLED),
     ("boost", SMALL),
 ]
+SCORERS = {
+    "accuracy": "accuracy",
+    "log_loss": "neg_log_loss",
+    "rmse": "neg_root_mean_squared_error",
+}
+GAPS = "derive(s5: case when age % 4 <> 0 then s5 end)"
+BANDS = "derive(bmi: 'band ' || cast(floor(bmi / 2) as int))"
 
 
-def case(data, step, settings, gaps=False):
-    """`gaps` adds what boosting takes as it is: nulls, and a column of text."""
-    x, y, folds = load(data)
-    is_number = data == "diabetes"
-    if gaps:
-        x["s5"] = x["s5"].where(x["age"] % 4 != 0)
-        if step == "boost":
-            x["bmi"] = pd.Categorical("band " + (x["bmi"] // 2).astype(int).astype(str))
-    extra = {"verbose": -1, "subsample_freq": 1, "n_jobs": 1} if step == "boost" else {}
-    metrics = {"rmse": "neg_root_mean_squared_error"} if is_number else {"accuracy": "accuracy"}
-    if step == "boost" and not is_number:
-        metrics["log_loss"] = "neg_log_loss"
-    # Without sampling, LightGBM draws nothing.
-    seeds = SEEDS if step != "boost" or "subsample" in settings else 1
-    models = [PEERS[step][is_number](**settings, **extra, random_state=s) for s in range(seeds)]
-    scores = [cross_validate(model, x, y, cv=folds, scoring=metrics) for model in models]
+def draws(step, settings):
+    return step != "boost" or "subsample" in settings
+
+
+def written(step, settings):
     arguments = ", ".join(f"{name}: {json.dumps(value)}" for name, value in settings.items())
-    return {
-        "data": data,
-        "gaps": gaps,
-        "model": f"{step}({arguments})",
-        "scores": {m: abs(float(np.mean([s[f"test_{m}"] for s in scores]))) for m in metrics},
-    }
+    return f"{step}({arguments})"
+
+
+def score(step, settings, data, metric, seed):
+    x, y, folds = data
+    extra = {"verbose": -1, "subsample_freq": 1, "n_jobs": 1} if step == "boost" else {}
+    model = PEERS[step][metric == "rmse"](**settings, **extra, random_state=seed)
+    return abs(cross_val_score(model, x, y, cv=folds, scoring=SCORERS[metric], n_jobs=-1).mean())
+
+
+def cases(name, begin, data, models, metric):
+    """One case for the models that draw at random, and one for those that need a single run."""
+    for seeds in (SEEDS, 1):
+        chosen = {f"m{at}": m for at, m in enumerate(models) if draws(*m) == (seeds > 1)}
+        if not chosen:
+            continue
+        choices = ", ".join(f"{label}: {written(*model)}" for label, model in chosen.items())
+        rows = [
+            {"choice": label, metric: np.mean([score(*m, data, metric, s) for s in range(seeds)])}
+            for label, m in chosen.items()
+        ]
+        pipeline = f"{begin} | sweep({choices}) | score({metric})"
+        better = 1 if metric == "accuracy" else -1
+        yield Case(f"{name} {metric} {seeds}", pipeline, rows, ["choice"], 0.01, better, seeds)
+
+
+def all_cases():
+    for name in CLASSIFICATION:
+        yield from cases(name, start(name), load(name), FOR_CLASSES, "accuracy")
+        exact = [model for model in FOR_CLASSES if not draws(*model)]
+        yield from cases(name, start(name), load(name), exact, "log_loss")
+    x, y, folds = load("diabetes")
+    begin = start("diabetes")
+    yield from cases("diabetes", begin, (x, y, folds), FOR_NUMBERS, "rmse")
+
+    x["s5"] = x["s5"].where(x["age"] % 4 != 0)
+    begin = begin.replace("| target", f"| {GAPS} | target")
+    yield from cases("nulls", begin, (x, y, folds), FOR_NUMBERS[1::2], "rmse")
+
+    x["bmi"] = (x["bmi"] // 2).astype(int).astype("category")
+    begin = begin.replace("| target", f"| {BANDS} | target")
+    boosted = [model for model in FOR_NUMBERS if model[0] == "boost"]
+    yield from cases("categories", begin, (x, y, folds), boosted, "rmse")
+
+
+record(__file__, all_cases())
