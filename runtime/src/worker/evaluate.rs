@@ -154,6 +154,16 @@ impl Values<'_> {
 
     fn call(&mut self, nodes: &[NodeId]) {
         let (run, start) = (self.run, Instant::now());
+        // A key without a model gets nulls, which are of one type for a whole call.
+        let gives = |id: &NodeId| &run.plan()[*id].data_type;
+        let (alike, others): (Vec<NodeId>, Vec<NodeId>) = match run.plan()[nodes[0]].by {
+            Some(_) => nodes.iter().partition(|id| gives(id) == gives(&nodes[0])),
+            None => Default::default(),
+        };
+        if !others.is_empty() {
+            self.call(&alike);
+            return self.call(&others);
+        }
         let results =
             run.call(nodes, self.fold, &|id| run.state(id, self.fold), &|call| self.operator(call));
         let bytes = results.iter().flatten().map(bytes_of).sum();
