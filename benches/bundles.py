@@ -32,7 +32,9 @@ SHAPES = [
 
 def main() -> None:
     sheaf = Sheaf.from_arguments(__doc__)
-    print("| Rows | Groups | Variants | Bundles | `auto` | `shuffle` | `map` |\n" + "|---" * 7 + "|")
+    print(
+        "| Rows | Groups | Variants | Bundles | `auto` | `shuffle` | `map` |\n" + "|---" * 7 + "|"
+    )
     worst = 0.0
     for rows, groups, variants, start, by in SHAPES:
         model = f"svm(alpha: logspace(1e-5, 1e-1, {variants}), by: {by})"

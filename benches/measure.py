@@ -16,6 +16,7 @@ WORKLOADS = Path(__file__).resolve().parent / "workloads"
 @dataclass(frozen=True)
 class Measured:
     seconds: float
+    cpu_seconds: float
     megabytes: float
     output: str
 
@@ -47,7 +48,8 @@ class Sheaf:
             if status != 0:
                 raise RuntimeError(f"sheaf failed on:\n{pipeline}")
             out.seek(0)
-            return Measured(seconds, usage.ru_maxrss / 1024, out.read())
+            cpu_seconds = usage.ru_utime + usage.ru_stime
+            return Measured(seconds, cpu_seconds, usage.ru_maxrss / 1024, out.read())
 
     def median(self, pipeline: str, *options: str, command: str = "run") -> Measured:
         """The middle run of three."""

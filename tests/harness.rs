@@ -6,6 +6,9 @@ use std::process::Output;
 use assert_cmd::Command;
 use serde_json::Value;
 
+/// With it set, no test makes a token file in the home folder.
+pub const TOKEN: &str = "the tests' token";
+
 pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().into()
 }
@@ -40,7 +43,7 @@ impl Ran {
 pub fn sheaf(folder: &Path, arguments: &[&str], input: &str) -> Ran {
     let mut command = Command::new(env!("CARGO_BIN_EXE_sheaf"));
     command.current_dir(folder).args(arguments).env_remove("RUST_BACKTRACE").write_stdin(input);
-    command.output().unwrap().into()
+    command.env("SHEAF_TOKEN", TOKEN).output().unwrap().into()
 }
 
 /// Runs a pipeline in `folder`, and gives its rows as JSON objects.

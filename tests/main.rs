@@ -1,5 +1,6 @@
 //! End-to-end tests, as one binary so that DataFusion is linked once.
 
+mod cluster;
 mod command_line;
 mod features;
 mod golden;

@@ -203,7 +203,8 @@ fn compare_adds_the_unshared_plan() {
 fn a_stack_adds_up_what_was_measured() {
     let mut plan = filters(4);
     for unit in &mut plan.units[1..] {
-        unit.stats = Some(Stats { runs: 1, rows: 500, bytes: 4_000, seconds: 0.3, cached: false });
+        unit.stats =
+            Some(Stats { runs: 1, rows: 500, bytes: 4_000, seconds: 0.3, ..Stats::default() });
     }
     assert!(render(&plan, Format::Svg, View::default()).contains("2,000 rows, 16 kB, 1.2 s"));
 }

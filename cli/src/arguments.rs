@@ -3,14 +3,16 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use sheaf_compiler::render::Format;
 use sheaf_compiler::{Rule, Share};
 use sheaf_runtime::Config;
 
+use crate::servers;
+
 /// More would only exhaust the machine.
-const MAX_THREADS: i64 = 1024;
+pub const MAX_THREADS: i64 = 1024;
 
 /// Runs a whole hyperparameter sweep as one plan.
 #[derive(Parser)]
@@ -32,6 +34,10 @@ pub enum Command {
     Check(Compile),
     /// Add a saved model's predictions to a table
     Predict(Predict),
+    /// Hand out the tasks of `run --cluster` to workers
+    Scheduler(servers::Scheduler),
+    /// Run tasks for a scheduler
+    Worker(servers::Worker),
 }
 
 #[derive(Args, Clone, Default)]
@@ -81,6 +87,12 @@ pub struct Run {
     /// Stop at the first variant that fails
     #[arg(long)]
     pub fail_fast: bool,
+    /// Run on the workers of this scheduler
+    #[arg(long, value_name = "URL", requires = "store")]
+    pub cluster: Option<String>,
+    /// A folder or s3:// URL that every worker reaches, for what jobs pass on
+    #[arg(long, value_name = "FOLDER_OR_S3", requires = "cluster", value_parser = NonEmptyStringValueParser::new())]
+    pub store: Option<String>,
 }
 
 #[derive(Args)]
@@ -99,6 +111,9 @@ pub struct Plan {
     /// Plan for this many slots [default: the threads]
     #[arg(long, value_name = "N")]
     pub slots: Option<NonZeroUsize>,
+    /// Plan for a cluster, whose tasks fetch their rows over a network
+    #[arg(long)]
+    pub for_cluster: bool,
 }
 
 #[derive(Args)]
@@ -127,10 +142,14 @@ pub enum TableFormat {
 
 impl Compile {
     pub fn config(&self) -> Config {
-        let default = Config::default();
-        let threads = self.threads.map_or(default.threads, usize::from);
-        Config { threads, memory: self.memory.unwrap_or(default.memory), ..default }
+        config(self.threads, self.memory)
     }
+}
+
+pub fn config(threads: Option<u16>, memory: Option<usize>) -> Config {
+    let default = Config::default();
+    let threads = threads.map_or(default.threads, usize::from);
+    Config { threads, memory: memory.unwrap_or(default.memory), ..default }
 }
 
 fn one_of<T: Copy + Send + Sync>(
@@ -147,7 +166,7 @@ fn setting(text: &str) -> Result<String, &'static str> {
     text.contains('=').then(|| text.into()).ok_or("write NAME=VALUE")
 }
 
-fn size(text: &str) -> Result<usize, String> {
+pub fn size(text: &str) -> Result<usize, String> {
     match parse_size::parse_size(text) {
         Ok(bytes @ 1_000_000..) => Ok(bytes as usize),
         _ => Err("write a size of at least 1MB, such as 500MB or 2GB".into()),

@@ -78,6 +78,7 @@ pub fn deps(arguments: &Compile) -> Result<(), Failure> {
 
 pub fn plan(arguments: &arguments::Plan) -> Result<(), Failure> {
     let (mut session, files) = (Session::new(&arguments.compile)?, Files::with_samples());
+    session.options.machine.is_cluster = arguments.for_cluster;
     if let Some(slots) = arguments.slots {
         session.options.machine.slots = slots.get();
     }

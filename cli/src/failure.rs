@@ -17,6 +17,8 @@ pub enum Failure {
     Compile(Vec<String>),
     /// The run finished, but this many variants failed.
     Variants(usize),
+    /// Ctrl-C stopped a run on a cluster.
+    Cancelled,
 }
 
 impl Failure {
@@ -56,6 +58,10 @@ impl Failure {
                     if *count == 1 { "variant" } else { "variants" }
                 ));
                 3
+            }
+            Failure::Cancelled => {
+                say("error", "cancelled");
+                sheaf_runtime::Cluster::INTERRUPTED
             }
         })
     }

@@ -6,6 +6,7 @@ mod failure;
 mod predict;
 mod print;
 mod run;
+mod servers;
 mod sources;
 
 use std::process::ExitCode;
@@ -33,6 +34,8 @@ fn main() -> ExitCode {
                 Command::Plan(arguments) => commands::plan(&arguments),
                 Command::Deps(arguments) => commands::deps(&arguments),
                 Command::Check(arguments) => commands::check(&arguments),
+                Command::Scheduler(arguments) => servers::scheduler(&arguments),
+                Command::Worker(arguments) => servers::worker(&arguments),
             })
         })?
     };

@@ -9,7 +9,7 @@ use arrow::datatypes::SchemaRef;
 use sheaf_compiler::Plan;
 use sheaf_compiler::plan::{Destination, Output};
 use sheaf_compiler::render::{self, Format, View};
-use sheaf_runtime::{Batches, Config, Files, Note, Printer, Result};
+use sheaf_runtime::{Batches, Cluster, Config, Files, Note, Printer, Result};
 
 use crate::arguments::Run;
 use crate::commands::{Session, save};
@@ -23,6 +23,9 @@ pub fn run(arguments: &Run) -> Result<(), Failure> {
 pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
     let (config, files) =
         (Config { fail_fast: arguments.fail_fast, ..session.config }, Files::default());
+    let cluster = arguments.cluster.as_ref().zip(arguments.store.as_ref());
+    let cluster = cluster.map(|(url, store)| Cluster::new(url, store)).transpose()?;
+    session.options.machine.is_cluster = cluster.is_some();
     let mut receiver = Receiver::new(StandardOutput::new(arguments.format));
     let (mut plans, mut notes, mut errors) = (Vec::new(), Vec::new(), Vec::new());
     let mut next = Some(session.checked(&files)?);
@@ -35,7 +38,14 @@ pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
         receiver.release(plan.waiting.first().copied(), &plan)?;
         let is_final = |output: &&Output| !matches!(output.to, Destination::Decision { .. });
         session.options.written.extend(plan.outputs.iter().filter(is_final).map(|o| o.statement));
-        let ran = sheaf_runtime::run(plan, &session.registry, config, &mut receiver)?;
+        let ran = match &cluster {
+            Some(cluster) => cluster.run(plan, &session.registry, config, &mut receiver),
+            None => sheaf_runtime::run(plan, &session.registry, config, &mut receiver),
+        };
+        if cluster.as_ref().is_some_and(Cluster::is_interrupted) {
+            return Err(Failure::Cancelled);
+        }
+        let ran = ran?;
         notes.extend(ran.notes);
         errors.extend(ran.errors.iter().map(ToString::to_string));
         session.options.answers.extend(receiver.answers.drain());

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use sheaf_compiler::bundles::{Choice, Machine};
-use sheaf_compiler::plan::{Job, JobId, JobKind, Kind, Stats, UnitId};
+use sheaf_compiler::bundles::Choice;
+use sheaf_compiler::plan::{Effort, Job, JobId, JobKind, Kind, Stats, UnitId, UnitKind};
 use sheaf_compiler::{NodeId, Plan};
 use sheaf_steps::operator::{Error, Notes, Result};
 
@@ -16,33 +16,36 @@ use crate::{Outcome, Printer, output, tasks};
 
 /// Past this many partitions for each slot, tasks share partitions.
 const PARTITIONS_PER_SLOT: usize = 64;
+/// The same for maps and sums on a cluster, where a partition costs a round trip. Gathers differ too
+/// much in cost to share that early.
+const REMOTE_PARTITIONS_PER_SLOT: usize = 8;
 
 pub struct Driver<'a> {
     worker: Arc<Worker>,
     executor: &'a dyn Executor,
-    machine: Machine,
     stage: Stage,
     /// The last job that reads each table.
     last_read: HashMap<NodeId, JobId>,
     tallies: BTreeMap<UnitId, Tally>,
     stats: Vec<Stats>,
     choices: HashMap<UnitId, Choice>,
+    workers: BTreeMap<String, Effort>,
     folds: usize,
     notes: Notes,
     errors: Vec<Error>,
 }
 
 impl<'a> Driver<'a> {
-    pub fn new(worker: Arc<Worker>, executor: &'a dyn Executor, machine: Machine) -> Self {
+    pub fn new(worker: Arc<Worker>, executor: &'a dyn Executor) -> Self {
         Self {
             stats: vec![Stats::default(); worker.plan.units.len()],
             last_read: last_reads(&worker.plan),
             worker,
             executor,
-            machine,
             stage: Stage { job: JobId(0), tables: BTreeMap::new(), parcels: BTreeMap::new() },
             tallies: BTreeMap::new(),
             choices: HashMap::new(),
+            workers: BTreeMap::new(),
             folds: 0,
             notes: Notes::default(),
             errors: Vec::new(),
@@ -59,7 +62,8 @@ impl<'a> Driver<'a> {
         }
         let mut plan = worker.plan.clone();
         plan.folds = self.folds;
-        plan.slots = self.machine.slots;
+        plan.slots = self.executor.machine().slots;
+        plan.workers = self.workers;
         for (unit, stats) in plan.units.iter_mut().zip(self.stats) {
             unit.stats = Some(stats);
             unit.choice = self.choices.get(&unit.id).copied();
@@ -78,7 +82,8 @@ impl<'a> Driver<'a> {
             }
             JobKind::Derive => self.reduce(job, Operator::Gather),
             JobKind::Gather(table) => {
-                let gather = tasks::gather(&worker, &self.stage, job, table, self.machine)?;
+                let gather =
+                    tasks::gather(&worker, &self.stage, job, table, self.executor.machine())?;
                 self.choices.extend(gather.choices);
                 self.execute(Operator::Gather, gather.tasks)?;
                 self.stage.parcels.insert(self.stage.job, gather.parcels);
@@ -112,11 +117,28 @@ impl<'a> Driver<'a> {
     }
 
     fn execute(&mut self, operator: Operator, tasks: Vec<Task>) -> Result<()> {
-        let each = tasks.len().div_ceil(PARTITIONS_PER_SLOT * self.machine.slots).max(1);
+        let machine = self.executor.machine();
+        let per_slot = match machine.is_cluster && operator != Operator::Gather {
+            true => REMOTE_PARTITIONS_PER_SLOT,
+            false => PARTITIONS_PER_SLOT,
+        };
+        let each = tasks.len().div_ceil(per_slot * machine.slots).max(1);
         let partitions: Vec<&[Task]> = tasks.chunks(each).collect();
+        if partitions.is_empty() {
+            return Ok(());
+        }
         let job = JobExec::new(operator, self.stage.clone(), &partitions, self.worker.clone())?;
-        let (reports, tallies) = self.executor.run(Arc::new(job))?;
-        self.add(tallies);
+        let mut reports = Vec::new();
+        for done in self.executor.run(job)? {
+            if let Some((worker, effort)) = done.by {
+                for unit in done.tallies.keys() {
+                    self.stats[unit.0].workers.insert(worker.clone());
+                }
+                *self.workers.entry(worker).or_default() += effort;
+            }
+            self.add(done.tallies);
+            reports.extend(done.reports);
+        }
         let mut made = Vec::new();
         for report in reports {
             report.fatal.map_or(Ok(()), Err)?;
@@ -163,6 +185,9 @@ impl<'a> Driver<'a> {
             stats.rows += tally.rows as u64;
             stats.bytes += tally.bytes as u64;
             stats.seconds += tally.nanoseconds as f64 / 1e9;
+            if unit.kind == UnitKind::Shuffle && !stats.workers.is_empty() {
+                *stats.moved.get_or_insert(0) += tally.moved as u64;
+            }
         }
     }
 

@@ -13,22 +13,28 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties, collect_partitioned,
 };
+use datafusion::prelude::SessionConfig;
+use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use futures::TryStreamExt;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sheaf_compiler::plan::UnitId;
+use serde::{Deserialize, Serialize};
+use sheaf_compiler::bundles::Machine;
+use sheaf_compiler::plan::{Effort, UnitId};
 use sheaf_steps::operator::{Error, Result};
 
+use crate::remote::Ticket;
 use crate::stage::{Report, Stage, Task};
 use crate::worker::{Tally, Worker};
+use crate::{Config, STACK_BYTES};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operator {
     Map,
     Sum,
@@ -37,21 +43,59 @@ pub enum Operator {
 
 /// Somewhere to run a job.
 pub trait Executor {
-    /// Gives each task's report, in no set order, and what the operator measured for each unit.
-    fn run(&self, job: Arc<JobExec>) -> Result<(Vec<Report>, BTreeMap<UnitId, Tally>)>;
+    /// As it is now: a cluster's workers come and go.
+    fn machine(&self) -> Machine;
+
+    fn run(&self, job: JobExec) -> Result<Vec<Done>>;
+}
+
+/// What came of some of a job's partitions.
+#[derive(Serialize, Deserialize)]
+pub struct Done {
+    /// One for each task.
+    pub reports: Vec<Report>,
+    pub tallies: BTreeMap<UnitId, Tally>,
+    /// On a cluster, the worker that ran them.
+    pub by: Option<(String, Effort)>,
 }
 
 pub struct Local {
-    pub tokio: tokio::runtime::Runtime,
-    pub context: Arc<TaskContext>,
+    tokio: tokio::runtime::Runtime,
+    context: Arc<TaskContext>,
+    machine: Machine,
+}
+
+impl Local {
+    pub fn new(config: Config) -> Result<Self> {
+        let tokio = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(config.threads)
+            .thread_stack_size(STACK_BYTES)
+            .build()
+            .map_err(Error::new)?;
+        let memory =
+            RuntimeEnvBuilder::new().with_memory_limit(config.memory / 2, 1.0).build_arc()?;
+        let session = SessionConfig::new().with_target_partitions(config.threads);
+        let context = TaskContext::default().with_session_config(session).with_runtime(memory);
+        Ok(Self { tokio, context: Arc::new(context), machine: config.machine() })
+    }
+
+    pub fn collect(&self, job: JobExec) -> Result<Done> {
+        let metrics = job.metrics.clone();
+        let batches =
+            self.tokio.block_on(collect_partitioned(Arc::new(job), self.context.clone()))?;
+        let reports = batches.iter().flatten().map(from_rows).collect::<Result<Vec<Vec<_>>>>()?;
+        let reports = reports.into_iter().flatten().collect();
+        Ok(Done { reports, tallies: tallies(&metrics.clone_inner()), by: None })
+    }
 }
 
 impl Executor for Local {
-    fn run(&self, job: Arc<JobExec>) -> Result<(Vec<Report>, BTreeMap<UnitId, Tally>)> {
-        let batches =
-            self.tokio.block_on(collect_partitioned(job.clone(), self.context.clone()))?;
-        let reports = batches.iter().flatten().map(from_rows).collect::<Result<Vec<Vec<_>>>>()?;
-        Ok((reports.into_iter().flatten().collect(), tallies(&job.metrics.clone_inner())))
+    fn machine(&self) -> Machine {
+        self.machine
+    }
+
+    fn run(&self, job: JobExec) -> Result<Vec<Done>> {
+        Ok(vec![self.collect(job)?])
     }
 }
 
@@ -73,10 +117,16 @@ fn from_rows<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>> {
 #[derive(Clone)]
 pub struct JobExec {
     operator: Operator,
-    stage: Arc<Stage>,
-    worker: Arc<Worker>,
+    place: Place,
     input: Arc<dyn ExecutionPlan>,
     metrics: ExecutionPlanMetricsSet,
+}
+
+#[derive(Clone)]
+enum Place {
+    Here(Arc<Worker>, Arc<Stage>),
+    /// On its way to a worker of a cluster.
+    InTransit(Ticket),
 }
 
 impl JobExec {
@@ -90,13 +140,40 @@ impl JobExec {
         let rows: Vec<_> =
             partitions.iter().map(|tasks| Ok(vec![to_rows(tasks)?])).collect::<Result<_>>()?;
         let input = MemorySourceConfig::try_new_exec(&rows, SCHEMA.clone(), None)?;
-        Ok(Self {
-            operator,
-            stage: Arc::new(stage),
-            worker,
-            input,
-            metrics: ExecutionPlanMetricsSet::new(),
-        })
+        let place = Place::Here(worker, Arc::new(stage));
+        Ok(Self { operator, place, input, metrics: ExecutionPlanMetricsSet::new() })
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.properties().partitioning.partition_count()
+    }
+
+    pub fn stage(&self) -> Result<&Arc<Stage>> {
+        Ok(self.parts()?.1)
+    }
+
+    pub fn for_export(self, ticket: Ticket) -> sheaf_cluster::Job {
+        Arc::new(Self { place: Place::InTransit(ticket), ..self })
+    }
+
+    pub fn import(job: &sheaf_cluster::Job) -> Result<(Self, Ticket)> {
+        match job.downcast_ref() {
+            Some(job @ Self { place: Place::InTransit(ticket), .. }) => {
+                Ok((job.clone(), ticket.clone()))
+            }
+            _ => Err(Error::new(format!("{} is not one of sheaf's jobs", job.name()))),
+        }
+    }
+
+    pub fn here(self, worker: Arc<Worker>, stage: Arc<Stage>) -> Self {
+        Self { place: Place::Here(worker, stage), ..self }
+    }
+
+    fn parts(&self) -> Result<(&Arc<Worker>, &Arc<Stage>)> {
+        match &self.place {
+            Place::Here(worker, stage) => Ok((worker, stage)),
+            Place::InTransit(_) => Err(Error::new("the job has not reached a worker")),
+        }
     }
 
     async fn run(
@@ -106,8 +183,9 @@ impl JobExec {
         context: Arc<TaskContext>,
     ) -> Result<RecordBatch> {
         let tasks: Vec<Task> = from_rows(&tasks)?;
-        let _slots = self.worker.reserve(&tasks).await?;
-        let (worker, stage) = (self.worker.clone(), self.stage.clone());
+        let (worker, stage) = self.parts()?;
+        let _slots = worker.reserve(&tasks).await?;
+        let (worker, stage) = (worker.clone(), stage.clone());
         let work = move || worker.run(&stage, &tasks, &context);
         let (reports, tallies) = tokio::task::spawn_blocking(work).await.map_err(Error::new)?;
         for (unit, tally) in tallies {
@@ -118,6 +196,35 @@ impl JobExec {
             }
         }
         to_rows(&reports)
+    }
+}
+
+/// Carries a job across a cluster, as its operator and its ticket.
+#[derive(Debug)]
+pub struct Codec;
+
+impl PhysicalExtensionCodec for Codec {
+    fn try_encode(
+        &self,
+        node: Arc<dyn ExecutionPlan>,
+        bytes: &mut Vec<u8>,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> DataFusionResult<()> {
+        let (job, ticket) = JobExec::import(&node)?;
+        Ok(serde_json::to_writer(bytes, &(job.operator, ticket)).map_err(Error::new)?)
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        inputs: &[Arc<dyn ExecutionPlan>],
+        _: &TaskContext,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let (operator, ticket) = serde_json::from_slice(bytes).map_err(Error::new)?;
+        let input = inputs.first().ok_or_else(|| Error::new("a job has no tasks"))?.clone();
+        let (place, metrics) = (Place::InTransit(ticket), ExecutionPlanMetricsSet::new());
+        Ok(Arc::new(JobExec { operator, place, input, metrics }))
     }
 }
 
@@ -135,7 +242,7 @@ fn tallies(metrics: &MetricsSet) -> BTreeMap<UnitId, Tally> {
 
 impl fmt::Debug for JobExec {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}: job={}", self.name(), self.stage.job.0)
+        write!(f, "{}: partitions={}", self.name(), self.partitions())
     }
 }
 

@@ -5,6 +5,7 @@ mod catalog;
 mod driver;
 mod exec;
 mod output;
+mod remote;
 mod stage;
 mod store;
 mod tasks;
@@ -12,9 +13,6 @@ mod worker;
 
 use std::sync::Arc;
 
-use datafusion::execution::TaskContext;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::prelude::SessionConfig;
 use sheaf_compiler::Plan;
 use sheaf_compiler::bundles::Machine;
 use sheaf_steps::Registry;
@@ -22,6 +20,7 @@ pub use sheaf_steps::operator::{Error, Note, Result};
 
 pub use self::catalog::Files;
 pub use self::output::{Batches, ESCAPED, Printer};
+pub use self::remote::{Cluster, schedule, work};
 pub use self::worker::{Resident, guarded};
 
 /// Deep enough for the longest expression that the compiler lets through.
@@ -81,18 +80,7 @@ pub fn run(
     printer: &mut dyn Printer,
 ) -> Result<Outcome> {
     config.start_threads();
-    let tokio = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(config.threads)
-        .thread_stack_size(STACK_BYTES)
-        .build()
-        .map_err(Error::new)?;
-    let memory = RuntimeEnvBuilder::new().with_memory_limit(config.memory / 2, 1.0).build_arc()?;
-    let session = SessionConfig::new().with_target_partitions(config.threads);
-    let context =
-        Arc::new(TaskContext::default().with_session_config(session).with_runtime(memory));
-
     let store = Arc::new(store::Memory::new(config.memory / 2));
     let worker = Arc::new(worker::Worker::new(plan, registry, store, config)?);
-    let executor = exec::Local { tokio, context };
-    driver::Driver::new(worker, &executor, config.machine()).run(printer)
+    driver::Driver::new(worker, &exec::Local::new(config)?).run(printer)
 }

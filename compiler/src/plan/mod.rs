@@ -10,6 +10,7 @@ mod sequel;
 mod served;
 mod units;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow_schema::DataType;
@@ -40,6 +41,9 @@ pub struct Plan {
     pub nodes: Vec<Node>,
     /// The statements that are left for a later plan, because they wait for one of these outputs.
     pub waiting: Vec<usize>,
+    /// After a run on a cluster: what each worker did, by its name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub workers: BTreeMap<String, Effort>,
 }
 
 macro_rules! ids {
@@ -113,6 +117,30 @@ pub struct Stats {
     /// Summed over tasks.
     pub seconds: f64,
     pub cached: bool,
+    /// For a shuffle on a cluster: the bytes that its tasks had to fetch, as no copy was at hand.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved: Option<u64>,
+    /// The workers that ran it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub workers: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Effort {
+    pub tasks: u64,
+    pub seconds: f64,
+    /// Bytes, from the store and to it.
+    pub fetched: u64,
+    pub stored: u64,
+}
+
+impl std::ops::AddAssign for Effort {
+    fn add_assign(&mut self, other: Self) {
+        self.tasks += other.tasks;
+        self.seconds += other.seconds;
+        self.fetched += other.fetched;
+        self.stored += other.stored;
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

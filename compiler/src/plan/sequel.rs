@@ -29,6 +29,9 @@ impl Plan {
         self.units.append(&mut next.units);
         self.jobs.append(&mut next.jobs);
         self.outputs.append(&mut next.outputs);
+        for (worker, effort) in next.workers {
+            *self.workers.entry(worker).or_default() += effort;
+        }
         self.variants += next.variants;
         Plan { folds: self.folds.max(next.folds), waiting: next.waiting, ..self }
     }

@@ -38,6 +38,7 @@ pub(crate) fn build(draft: Optimized, options: &Options) -> Plan {
             .max()
             .unwrap_or(0),
         axes: Vec::new(),
+        workers: Default::default(),
         share: options.share,
         slots: options.machine.slots,
         units: Vec::new(),

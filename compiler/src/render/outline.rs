@@ -260,6 +260,8 @@ impl Stack<'_> {
             bytes: a.bytes + b.bytes,
             seconds: a.seconds + b.seconds,
             cached: a.cached && b.cached,
+            moved: a.moved.zip(b.moved).map(|(a, b)| a + b),
+            workers: &a.workers | &b.workers,
         })
     }
 }

@@ -1,6 +1,7 @@
 //! An input whose every question is settled, and the reading of its pieces.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -77,6 +78,11 @@ pub(crate) type Blocks<'a> = Box<dyn Iterator<Item = Result<Block>> + Send + 'a>
 impl Source {
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
+    }
+
+    /// Looks for relative paths in another process's current folder. Messages still name them as written.
+    pub fn start_in(&mut self, folder: &Path) {
+        self.files.iter_mut().for_each(|file| file.start = folder.into());
     }
 
     pub fn rows(&self) -> u64 {

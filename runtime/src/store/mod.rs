@@ -1,9 +1,12 @@
 //! Where jobs leave what later jobs read.
 
 mod parcel;
+mod shared;
 
 use std::collections::BTreeMap;
-use std::io::{BufReader, BufWriter};
+use std::io::BufWriter;
+use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
@@ -12,11 +15,13 @@ use sheaf_steps::operator::{Error, Result};
 use tempfile::TempPath;
 
 pub use self::parcel::{Parcel, bytes_of};
+pub use self::shared::{Room, Shared};
 
 pub trait Store: Send + Sync {
     fn put(&self, key: Key, parcel: Parcel) -> Result<()>;
 
-    fn get(&self, key: Key) -> Result<Arc<Parcel>>;
+    /// Adds to `moved` the bytes that had to come from outside this process.
+    fn get(&self, key: Key, moved: &AtomicUsize) -> Result<Arc<Parcel>>;
 
     /// Drops all that a job left of one kind.
     fn free(&self, job: JobId, holds: Holds) -> Result<()>;
@@ -37,6 +42,13 @@ pub enum Holds {
     Partials,
     /// States of one fold, at (fold, task).
     States,
+}
+
+impl Key {
+    fn all(job: JobId, holds: Holds) -> RangeInclusive<Key> {
+        let at = |place| Key { job, holds, place: (place, place) };
+        at(0)..=at(usize::MAX)
+    }
 }
 
 /// References in memory, and temporary files for what is over its budget.
@@ -85,21 +97,20 @@ impl Store for Memory {
         Ok(())
     }
 
-    fn get(&self, key: Key) -> Result<Arc<Parcel>> {
+    fn get(&self, key: Key, _: &AtomicUsize) -> Result<Arc<Parcel>> {
         let held = self.shelf().parcels.get(&key).cloned();
         match held.ok_or_else(|| Error::new(format!("{key:?} is not in the store")))? {
             Held::InMemory(parcel, _) => Ok(parcel),
             Held::Spilled(path) => {
-                let file = std::fs::File::open(&*path).map_err(Error::new)?;
-                Ok(Arc::new(Parcel::read(BufReader::new(file))?))
+                let bytes = std::fs::read(&*path).map_err(Error::new)?;
+                Ok(Arc::new(Parcel::read(bytes.into())?))
             }
         }
     }
 
     fn free(&self, job: JobId, holds: Holds) -> Result<()> {
-        let at = |place| Key { job, holds, place: (place, place) };
         let mut shelf = self.shelf();
-        let freed = shelf.parcels.extract_if(at(0)..=at(usize::MAX), |_, _| true);
+        let freed = shelf.parcels.extract_if(Key::all(job, holds), |_, _| true);
         let bytes = |held| if let Held::InMemory(_, bytes) = held { bytes } else { 0 };
         let freed: usize = freed.map(|(_, held)| bytes(held)).sum();
         shelf.bytes -= freed;

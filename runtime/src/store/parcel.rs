@@ -1,12 +1,13 @@
 //! One entry of the store, and its form as Arrow IPC.
 
 use std::collections::HashMap;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::ipc::reader::StreamReader;
+use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
+use bytes::Bytes;
 use sheaf_compiler::NodeId;
 use sheaf_steps::operator::{Error, Record, Result};
 
@@ -45,9 +46,10 @@ impl Parcel {
         Ok(writer.flush()?)
     }
 
-    pub fn read(input: impl Read) -> Result<Self> {
+    /// The arrays point into the bytes.
+    pub fn read(bytes: Bytes) -> Result<Self> {
         let damaged = || Error::new("an entry of the store is damaged");
-        let batch = StreamReader::try_new(input, None)?.next().ok_or_else(damaged)??;
+        let batch = StreamDecoder::new().decode(&mut bytes.into())?.ok_or_else(damaged)?;
         let schema = batch.schema();
         let failures = schema.metadata().get(FAILURES).ok_or_else(damaged)?;
         let failures: Vec<(NodeId, Error)> =

@@ -1,6 +1,7 @@
 //! The task of a gather: one bundle of variants over all the rows of one fold.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use sheaf_compiler::plan::{Kind, UnitId, UnitKind};
@@ -68,7 +69,9 @@ impl Run {
         let rows = blocks.iter().map(|block| block.rows).sum();
         let bytes = states.iter().flatten().map(bytes_of).sum();
         self.tally(unit, Tally { tasks: 1, ..Tally::since(start, rows, bytes) });
-        shuffle.inspect(|shuffle| self.tally(*shuffle, Tally { tasks: 1, ..Tally::default() }));
+        let moved = self.moved.swap(0, Ordering::Relaxed);
+        shuffle
+            .inspect(|shuffle| self.tally(*shuffle, Tally { tasks: 1, moved, ..Tally::default() }));
         self.leave(Holds::States, (fold, parcel), nodes.into_iter().zip(states).collect())
     }
 }

@@ -13,6 +13,8 @@ mod sum;
 mod tally;
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use arrow::array::ArrayRef;
@@ -69,9 +71,11 @@ pub struct Run {
     stage: Arc<Stage>,
     pub notes: Notes,
     tallies: Mutex<BTreeMap<UnitId, Tally>>,
+    /// The bytes that the task in hand has had to fetch from outside this process.
+    moved: AtomicUsize,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -126,6 +130,12 @@ impl Worker {
         })
     }
 
+    /// For a plan that was compiled with another current folder.
+    pub fn reading_from(mut self, folder: &Path) -> Self {
+        self.sources.values_mut().for_each(|source| source.start_in(folder));
+        self
+    }
+
     /// Waits for room to run some tasks. One that needs more than a slot's memory takes several.
     pub async fn reserve(&self, tasks: &[Task]) -> Result<SemaphorePermit<'_>> {
         let slots = |task: &Task| if let Task::Gather { slots, .. } = task { *slots } else { 1 };
@@ -140,6 +150,7 @@ impl Worker {
             stage,
             notes: Notes::default(),
             tallies: Mutex::default(),
+            moved: AtomicUsize::new(0),
         })
     }
 
@@ -170,7 +181,8 @@ impl Worker {
         (tasks.iter().map(one).collect(), run.tallies())
     }
 
-    fn stop(&self, error: Error) {
+    /// No further task starts, and those that are running fail at their next block.
+    pub fn stop(&self, error: Error) {
         self.stopped.get_or_init(|| error);
     }
 
@@ -193,7 +205,7 @@ impl Run {
     fn fetch(&self, job: JobId, holds: Holds, place: (usize, usize)) -> Result<Arc<Parcel>> {
         self.worker
             .store
-            .get(Key { job, holds, place })
+            .get(Key { job, holds, place }, &self.moved)
             .inspect_err(|e| self.worker.stop(e.clone()))
     }
 

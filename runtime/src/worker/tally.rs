@@ -3,33 +3,36 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use serde::{Deserialize, Serialize};
 use sheaf_compiler::plan::UnitId;
 
 use super::{Run, lock};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     /// Only a gather counts these.
     pub tasks: usize,
     pub rows: usize,
     pub bytes: usize,
     pub nanoseconds: usize,
+    /// Only a shuffle counts these: the bytes that came from outside the process.
+    pub moved: usize,
 }
 
 impl Tally {
     /// The names of its metrics.
-    pub const NAMES: [&str; 4] = ["tasks", "rows", "bytes", "nanoseconds"];
+    pub const NAMES: [&str; 5] = ["tasks", "rows", "bytes", "nanoseconds", "moved"];
 
-    pub fn amounts(self) -> [usize; 4] {
-        [self.tasks, self.rows, self.bytes, self.nanoseconds]
+    pub fn amounts(self) -> [usize; 5] {
+        [self.tasks, self.rows, self.bytes, self.nanoseconds, self.moved]
     }
 
-    pub fn from_amounts([tasks, rows, bytes, nanoseconds]: [usize; 4]) -> Self {
-        Self { tasks, rows, bytes, nanoseconds }
+    pub fn from_amounts([tasks, rows, bytes, nanoseconds, moved]: [usize; 5]) -> Self {
+        Self { tasks, rows, bytes, nanoseconds, moved }
     }
 
     pub fn since(start: Instant, rows: usize, bytes: usize) -> Self {
-        Self { tasks: 0, rows, bytes, nanoseconds: start.elapsed().as_nanos() as usize }
+        Self { rows, bytes, nanoseconds: start.elapsed().as_nanos() as usize, ..Self::default() }
     }
 }
 

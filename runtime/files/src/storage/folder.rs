@@ -1,13 +1,14 @@
 //! A folder of named byte strings that several processes share.
 
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
 
 use bytes::Bytes;
 use object_store::GetOptions;
 
 use super::s3::{Object, SCHEME};
-use super::write_whole;
+use super::staged::hidden_in;
 use crate::error::{Error, Result, shown};
 
 /// A local folder or an S3 prefix. Names may hold slashes, but cannot lead out of it.
@@ -17,16 +18,22 @@ pub struct Folder {
 }
 
 impl Folder {
-    /// Opens an `s3://` URL or a local path, which is made if it is missing.
+    /// Opens an `s3://` URL, or a local path, which is made if it is missing.
+    pub fn create(location: &str) -> Result<Self> {
+        let folder = Self::open(location)?;
+        if Object::at(location)?.is_none() {
+            fs::create_dir_all(location).map_err(|error| Error::writing(location, error))?;
+        }
+        Ok(folder)
+    }
+
+    /// Opens one that another process has made.
     pub fn open(location: &str) -> Result<Self> {
         if location.is_empty() || (location.contains("://") && !location.starts_with(SCHEME)) {
             return Err(Error::new(format!(
                 "{} is neither a folder nor an s3:// URL",
                 shown(location)
             )));
-        }
-        if Object::at(location)?.is_none() {
-            fs::create_dir_all(location).map_err(|error| Error::writing(location, error))?;
         }
         Ok(Self { root: location.trim_end_matches('/').to_owned() })
     }
@@ -36,7 +43,9 @@ impl Folder {
         let path = self.path(name)?;
         match Object::at(&path)? {
             Some(object) => object.put(bytes.into()),
-            None => write_whole(&path, &bytes.into()),
+            None => {
+                self.put_local(name, &bytes.into()).map_err(|error| Error::writing(&path, error))
+            }
         }
     }
 
@@ -48,18 +57,29 @@ impl Folder {
         }
     }
 
-    /// Deletes one entry, if it is there.
-    pub fn delete(&self, name: &str) -> Result<()> {
-        let path = self.path(name)?;
-        Object::at(&path)?
-            .map_or_else(|| gone(&path, fs::remove_file(&path)), |object| object.delete())
-    }
-
     /// Deletes every entry whose name starts with `prefix` and a slash.
     pub fn delete_prefix(&self, prefix: &str) -> Result<()> {
-        let path = self.path(prefix.trim_end_matches('/'))?;
-        Object::at(&path)?
-            .map_or_else(|| gone(&path, fs::remove_dir_all(&path)), |object| object.delete_below())
+        delete_below(&self.path(prefix.trim_end_matches('/'))?)
+    }
+
+    /// Deletes the folder itself. If it is local, no `put` brings it back.
+    pub fn delete_all(&self) -> Result<()> {
+        delete_below(&self.root)
+    }
+
+    fn put_local(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let root = Path::new(&self.root);
+        for (slash, _) in name.match_indices('/') {
+            match fs::create_dir(root.join(&name[..slash])) {
+                Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+                _ => {}
+            }
+        }
+        let target = root.join(name);
+        let (mut file, temporary) = hidden_in(target.parent().unwrap_or(root))?;
+        file.write_all(bytes)?;
+        drop(file);
+        Ok(temporary.persist(target)?)
     }
 
     fn path(&self, name: &str) -> Result<String> {
@@ -70,11 +90,16 @@ impl Folder {
     }
 }
 
-fn gone(path: &str, removal: io::Result<()>) -> Result<()> {
-    match removal {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            Err(Error::new(format!("cannot delete {path}: {error}")))
-        }
-        _ => Ok(()),
+fn delete_below(path: &str) -> Result<()> {
+    if let Some(object) = Object::at(path)? {
+        return object.delete_below();
+    }
+    // Another process may add an entry meanwhile.
+    let removals = std::iter::repeat_with(|| fs::remove_dir_all(path)).take(100);
+    let mut outcomes = removals.map(|removal| removal.map_err(|error| error.kind()));
+    let still_full = Err(ErrorKind::DirectoryNotEmpty);
+    match outcomes.find(|outcome| *outcome != still_full).unwrap_or(still_full) {
+        Ok(()) | Err(ErrorKind::NotFound) => Ok(()),
+        Err(cause) => Err(Error::new(format!("cannot delete {path}: {cause}"))),
     }
 }

@@ -8,6 +8,7 @@ mod staged;
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::UNIX_EPOCH;
 
@@ -27,6 +28,9 @@ pub(crate) struct FileId {
     pub size: u64,
     /// Differs after any write: a local file's times, or an object's ETag.
     version: String,
+    /// Where a relative path starts, if not in the current folder.
+    #[serde(skip)]
+    pub start: PathBuf,
 }
 
 impl FileId {
@@ -40,14 +44,15 @@ impl FileId {
             use std::os::unix::fs::MetadataExt;
             format!("{version}-{}.{}-{}", metadata.ctime(), metadata.ctime_nsec(), metadata.ino())
         };
-        Self { path, size: metadata.len(), version }
+        Self { path, size: metadata.len(), version, start: PathBuf::new() }
     }
 
     pub fn open(&self) -> Result<Handle> {
         let content = match s3::Object::at(&self.path)? {
             Some(object) => Content::Object(object),
             None => Content::File(Mutex::new(
-                File::open(&self.path).map_err(|e| Error::reading(&self.path, e))?,
+                File::open(self.start.join(&self.path))
+                    .map_err(|e| Error::reading(&self.path, e))?,
             )),
         };
         Ok(Handle { file: self.clone(), size: self.size, content: Arc::new(content) })
@@ -115,9 +120,9 @@ impl Handle {
         let Content::File(file) = &*self.content else { return Ok(()) };
         let path = &self.file.path;
         let metadata = file.lock().unwrap_or_else(PoisonError::into_inner).metadata();
-        match FileId::local(path.clone(), &metadata.map_err(|error| Error::reading(path, error))?)
-            == self.file
-        {
+        let metadata = metadata.map_err(|error| Error::reading(path, error))?;
+        let now = FileId::local(path.clone(), &metadata);
+        match now.size == self.file.size && now.version == self.file.version {
             true => Ok(()),
             false => Err(Error::changed(path)),
         }

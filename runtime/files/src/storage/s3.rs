@@ -125,10 +125,6 @@ impl Object {
         })
     }
 
-    pub fn delete(&self) -> Result<()> {
-        self.change(|store, key| async move { store.delete(&key).await })
-    }
-
     /// Deletes every object below this prefix.
     pub fn delete_below(&self) -> Result<()> {
         self.change(|store, key| async move {
@@ -142,7 +138,7 @@ impl Object {
         // A listing may leave out the quotes that a header has, and a condition needs.
         let version =
             meta.e_tag.map(|tag| format!("\"{}\"", tag.trim_matches('"'))).unwrap_or_default();
-        FileId { path, size: meta.size, version }
+        FileId { path, size: meta.size, version, start: Default::default() }
     }
 
     fn change<F>(&self, request: impl FnOnce(Arc<AmazonS3>, Path) -> F) -> Result<()>

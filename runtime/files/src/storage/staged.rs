@@ -78,12 +78,14 @@ fn beside(path: &Path) -> io::Result<(LastStep, File)> {
     }
     let folder = target.parent().unwrap_or(&target);
     fs::create_dir_all(folder)?;
-    let (file, temporary) = tempfile::Builder::new()
-        .prefix(".sheaf-")
-        .make_in(folder, |path| File::create_new(path))?
-        .into_parts();
+    let (file, temporary) = hidden_in(folder)?;
     if let Some(old) = old {
         file.set_permissions(old.permissions())?;
     }
     Ok((LastStep::Rename(temporary, target), file))
+}
+
+pub(super) fn hidden_in(folder: &Path) -> io::Result<(File, TempPath)> {
+    let create = |path: &Path| File::create_new(path);
+    Ok(tempfile::Builder::new().prefix(".sheaf-").make_in(folder, create)?.into_parts())
 }

@@ -80,16 +80,18 @@ fn matching_sees_through_links() {
 #[test]
 fn a_shared_folder() {
     let scratch = Scratch::new();
-    let folder = Folder::open(&scratch.path("store")).unwrap();
+    let folder = Folder::create(&scratch.path("store")).unwrap();
     for name in ["job/a", "job/b/c", "job2/a"] {
         folder.put(name, name).unwrap();
     }
     assert_eq!(folder.get("job/b/c").unwrap(), "job/b/c");
-    folder.delete("job/a").and(folder.delete("job/a")).unwrap();
+    folder.delete_prefix("job").and(folder.delete_prefix("job")).unwrap();
     fails(folder.get("job/a"), &["job/a"]);
-    folder.delete_prefix("job").unwrap();
     assert!(folder.get("job/b/c").is_err() && folder.get("job2/a").is_ok());
     for name in ["../out", "/out", ""] {
         fails(folder.put(name, "x"), &["is not a name inside"]);
     }
+    folder.delete_all().unwrap();
+    fails(folder.put("job/a", "late"), &["job/a"]);
+    assert!(!std::path::Path::new(&scratch.path("store")).exists());
 }

@@ -1,0 +1,159 @@
+//! A scheduler and workers, as processes on loopback.
+
+mod guards;
+mod losses;
+mod s3;
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::golden;
+use crate::harness::{Ran, TOKEN, root, sheaf};
+
+/// A process that ends with its test.
+struct Process(Child);
+
+impl Process {
+    /// Also gives the last word of the first line that it prints: a URL, or a worker's name.
+    fn serve(command: &mut Command) -> (Self, String) {
+        let mut process = Self(command.stderr(Stdio::piped()).spawn().unwrap());
+        let mut line = String::new();
+        BufReader::new(process.0.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+        assert!(line.starts_with("scheduler: ") || line.starts_with("worker: "), "{line}");
+        (process, line.split_whitespace().last().unwrap().into())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
+
+/// The binary, in a current folder from which no test's relative path works.
+fn command(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sheaf"));
+    command.args(arguments).env("SHEAF_TOKEN", TOKEN).current_dir(env!("CARGO_TARGET_TMPDIR"));
+    command
+}
+
+struct Cluster {
+    workers: Vec<(Process, String)>,
+    scheduler: Process,
+    url: String,
+    store: TempDir,
+}
+
+impl Cluster {
+    /// With a worker for each number of slots.
+    fn start(slots: &[&str]) -> Self {
+        let (scheduler, url) = Process::serve(&mut command(&["scheduler", "--port", "0"]));
+        let worker = |slots| {
+            Process::serve(&mut command(&["worker", "--scheduler", &url, "--slots", slots]))
+        };
+        let workers = slots.iter().copied().map(worker).collect();
+        let store = TempDir::new().unwrap();
+        std::fs::write(store.path().join("theirs"), "not sheaf's").unwrap();
+        Self { workers, scheduler, url, store }
+    }
+
+    fn options(&self) -> [&str; 4] {
+        ["--cluster", &self.url, "--store", self.store.path().to_str().unwrap()]
+    }
+
+    fn run(&self, pipeline: &str, options: &[&str]) -> Ran {
+        run_here(pipeline, &[&self.options()[..], options].concat())
+    }
+
+    fn stats(&self, pipeline: &str, options: &[&str]) -> Value {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        self.run(pipeline, &[&["--stats", file.path().to_str().unwrap()], options].concat()).ok();
+        serde_json::from_slice(&std::fs::read(file.path()).unwrap()).unwrap()
+    }
+
+    /// Whether the store holds just what it did at the start.
+    fn is_clean(&self) -> bool {
+        names_in(self.store.path()) == ["theirs"]
+    }
+}
+
+fn run_here(pipeline: &str, options: &[&str]) -> Ran {
+    sheaf(&root().join("examples/data"), &[&["run", "-"], options].concat(), pipeline)
+}
+
+/// None, if it is not a folder, or no longer there.
+fn names_in(folder: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.file_name().into_string().unwrap()).collect()
+}
+
+fn svm(variants: usize, epochs: usize) -> String {
+    format!(
+        "param alpha = logspace(1e-4, 1e-1, {variants})
+         read(\"digits.csv\") | target(target) | folds(by: fold)
+           | svm(alpha: $alpha, epochs: {epochs}) | score(accuracy)"
+    )
+}
+
+#[test]
+fn every_golden_script_gives_the_bytes_that_it_gives_locally() {
+    let cluster = Cluster::start(&["1", "2"]);
+    let [url_option, url, store_option, store] = cluster.options();
+    for script in golden::scripts() {
+        for command in golden::commands(&script).iter().filter(|command| command[0] == "run") {
+            let here = golden::run(&script, command, &[]);
+            let there = golden::run(&script, command, &[(url_option, url), (store_option, store)]);
+            // Which failure comes first is a race anywhere.
+            let is_race = command.iter().any(|word| word == "--fail-fast");
+            let seen = |ran: Ran| (ran.status, ran.out, (!is_race).then_some(ran.err));
+            assert_eq!(seen(there), seen(here), "{}", script.display());
+            assert!(cluster.is_clean(), "{}", script.display());
+        }
+    }
+}
+
+#[test]
+fn bytes_asked_grow_with_the_variants_only_at_map_level_and_a_block_moves_once() {
+    let cluster = Cluster::start(&["1", "1"]);
+    let bytes = |variants, share| {
+        let stats = cluster.stats(&svm(variants, 1), &["--share", share]);
+        let mut units = stats["units"].as_array().unwrap().iter();
+        let shuffle =
+            units.find(|unit| unit["kind"] == "shuffle" && unit["step"] == "svm").unwrap();
+        (shuffle["bytes"].as_u64().unwrap(), shuffle["moved"].as_u64().unwrap())
+    };
+    let (asked, _) = bytes(2, "shuffle");
+    assert_eq!(bytes(8, "shuffle").0, asked);
+    let (at_map_level, moved) = bytes(8, "map");
+    assert_eq!(at_map_level, 8 * asked);
+    // Five folds ask for each block four times, and there are two workers to fetch it.
+    assert!(moved < asked, "{moved} of {asked}");
+}
+
+#[test]
+fn stats_name_the_workers_and_count_their_slots() {
+    let cluster = Cluster::start(&["1", "2"]);
+    let stats = cluster.stats(&svm(8, 50), &["--share", "map"]);
+    assert_eq!(stats["slots"], 3);
+    let mut units = stats["units"].as_array().unwrap().iter();
+    let fit = units.find(|unit| unit["kind"] == "reduce" && unit["step"] == "svm").unwrap();
+    for (_, name) in &cluster.workers {
+        assert!(fit["workers"].as_array().unwrap().contains(&name.as_str().into()), "{fit}");
+        assert!(stats["workers"][name]["tasks"].as_u64().unwrap() > 0);
+    }
+}
+
+#[test]
+fn a_failed_run_gives_the_local_error_and_leaves_nothing() {
+    let cluster = Cluster::start(&["1"]);
+    let pipeline = "read(\"iris.csv\") | target(target) | folds(3) | pca(numeric(), 99) | svm | score(accuracy)";
+    let (here, there) =
+        (run_here(pipeline, &["--fail-fast"]), cluster.run(pipeline, &["--fail-fast"]));
+    assert_eq!((there.status, there.err), (1, here.err));
+    assert!(cluster.is_clean());
+}
