@@ -104,6 +104,24 @@ impl Source {
         self.pieces.iter().map(|(_, piece)| piece.rows)
     }
 
+    /// Whether [`Self::ranges`] can know anything.
+    pub fn has_ranges(&self) -> bool {
+        matches!(self.reader, Reader::Parquet(_))
+    }
+
+    /// The least and greatest value of each column in a piece, where the file says so. Only integers,
+    /// dates and decimals have them, as the integers that they are stored as.
+    pub fn ranges(&self, piece: usize, columns: &[usize]) -> Option<Vec<Option<(i64, i64)>>> {
+        let (Reader::Parquet(positions), (index, piece)) = (&self.reader, self.pieces.get(piece)?)
+        else {
+            return None;
+        };
+        let column =
+            |at: &usize| Some((*positions[*index].0.get(*at)?, self.schema.field(*at).data_type()));
+        let columns: Vec<_> = columns.iter().map(column).collect::<Option<_>>()?;
+        parquet::ranges(&self.files[*index], piece, &columns)
+    }
+
     /// Reads one piece, as blocks of the asked columns in the asked order. Their bounds do not depend on the
     /// columns. It is an error if the file has changed since it was described.
     pub fn read(&self, piece: usize, columns: &[usize]) -> Result<Blocks<'_>> {

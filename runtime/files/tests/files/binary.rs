@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    AsArray, DictionaryArray, Float32Array, Int64Array, LargeStringArray, RecordBatch, UInt8Array,
+    ArrayRef, AsArray, Decimal128Array, DictionaryArray, Float32Array, Int64Array,
+    LargeStringArray, RecordBatch, StringViewArray, UInt8Array,
 };
 use arrow::datatypes::{Int8Type, Int64Type};
 use arrow::ipc::writer::{FileWriter, StreamWriter};
 use parquet::arrow::ArrowWriter;
 use parquet::file::metadata::ParquetMetaData;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{WriterProperties, WriterVersion};
 use sheaf_files::describe;
 
 use crate::{Scratch, batch, check, fails, options, read, refused, show};
@@ -112,4 +113,42 @@ fn files_are_united_by_name_in_the_wider_type() {
         show(&read(&scratch.path(""), "").unwrap()),
         "up:Int64=0|1|9  down:Float64=0.0|-1.0|0.5"
     );
+}
+
+#[test]
+fn dictionaries_of_decimals_and_text_are_read_exactly() {
+    let code = |row: usize, distinct: usize| (row * row / 7 + row / 500) % distinct;
+    let rows = || 0..70_000;
+    let decimals = |digits, distinct, gap: usize| {
+        let value = |row| (row % gap != 1).then(|| code(row, distinct) as i128 - 3);
+        let values: Decimal128Array = rows().map(value).collect();
+        Arc::new(values.with_precision_and_scale(digits, 2).unwrap())
+    };
+    let texts = ["", "é", "longer than twelve bytes"];
+    let text = |row| (row < 35_000).then(|| texts[code(row / 40, 3)]);
+    let table = RecordBatch::try_from_iter([
+        ("narrow", decimals(9, 5, 1) as ArrayRef),
+        ("one", decimals(9, 1, 1)),
+        ("long", decimals(18, 9001, 10)),
+        ("bytes", decimals(30, 300, 2)),
+        ("text", Arc::new(rows().map(text).collect::<StringViewArray>())),
+    ])
+    .unwrap();
+    for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+        let properties = WriterProperties::builder()
+            .set_writer_version(version)
+            .set_data_page_row_count_limit(3000)
+            .build();
+        // The first two row groups are one piece, so a block spans them. The last has only null text.
+        let mut bytes = Vec::new();
+        let mut writer =
+            ArrowWriter::try_new(&mut bytes, table.schema(), Some(properties)).unwrap();
+        for (start, rows) in [(0, 999), (999, 35_000), (35_999, 34_001)] {
+            writer.write(&table.slice(start, rows)).unwrap();
+            writer.flush().unwrap();
+        }
+        writer.close().unwrap();
+        let found = read(&Scratch::new().file("coded.parquet", bytes), "").unwrap();
+        assert!(found.columns() == table.columns(), "{version:?}");
+    }
 }

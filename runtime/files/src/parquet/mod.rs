@@ -1,5 +1,8 @@
 //! Parquet. A piece is a range of rows: a row group, several small ones, or a part of a large one.
 
+mod coded;
+mod ranges;
+
 use std::collections::{HashMap, HashSet};
 use std::io::{BufReader, Read};
 use std::ops::Range;
@@ -18,6 +21,8 @@ use arrow::datatypes::{DataType, Field, Schema};
 use bytes::{Buf, Bytes};
 use itertools::{Either, Itertools};
 
+use self::coded::Coded;
+pub(crate) use self::ranges::ranges;
 use crate::columns::unite;
 use crate::error::{Error, Result, guarded};
 use crate::recent::Recent;
@@ -146,15 +151,18 @@ struct Scan {
 impl Scan {
     /// One array for each block. After an error, every later one is that error.
     fn arrays(&self, column: usize) -> impl Iterator<Item = Result<ArrayRef>> + Send + use<> {
-        let mut decoder = guarded(|| self.decoder(&[column]));
+        let mut decoder = guarded(|| match self.coded(column) {
+            Some(coded) => Ok(Either::Left(coded)),
+            None => self.decoder(&[column]).map(Either::Right),
+        });
         let path = self.pages.handle.file.path.clone();
         let field = self.footer.schema().fields()[column].clone();
         block_sizes(self.rows.end - self.rows.start).map(move |rows| {
-            let array = decoder
-                .as_mut()
-                .map_err(|cause| cause.clone())
-                .and_then(|decoder| next(decoder, 1, rows))
-                .map(|batch| batch.column(0).clone());
+            let array = match &mut decoder {
+                Ok(Either::Left(coded)) => guarded(|| coded.next(rows)),
+                Ok(Either::Right(any)) => next(any, 1, rows).map(|batch| batch.column(0).clone()),
+                Err(cause) => Err(cause.clone()),
+            };
             array.map_err(|cause| {
                 let name = field.name().escape_debug();
                 let error =
@@ -163,6 +171,16 @@ impl Scan {
                 error
             })
         })
+    }
+
+    fn coded(&self, column: usize) -> Option<Coded> {
+        let Self { pages, footer, groups, rows } = self;
+        (*rows == (groups.first()?.1.start..groups.last()?.1.end)).then_some(())?;
+        let leaf = leaf(footer, column)?;
+        let chunks = groups.iter().map(|(group, rows)| {
+            (footer.metadata().row_group(*group).column(leaf), (rows.end - rows.start) as usize)
+        });
+        Coded::new(pages, chunks, footer.schema().field(column).data_type())
     }
 
     /// Every block of each of these columns, which are in the file's order.
@@ -204,6 +222,12 @@ fn next(
     let batch = guarded(|| decoder.next().transpose())?;
     let batch = batch.filter(|batch| (batch.num_columns(), batch.num_rows()) == (columns, rows));
     batch.ok_or_else(|| "it has other rows than the footer says".into())
+}
+
+/// The first of the stored columns that make up a column.
+fn leaf(footer: &ArrowReaderMetadata, column: usize) -> Option<usize> {
+    let schema = footer.parquet_schema();
+    (0..schema.num_columns()).find(|leaf| schema.get_column_root_idx(*leaf) == column)
 }
 
 /// The row groups that hold these rows, each with its own rows.
