@@ -12,5 +12,6 @@ mod properties;
 mod render;
 mod search;
 mod table;
+mod tables;
 mod toy;
 mod trees;

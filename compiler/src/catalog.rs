@@ -25,6 +25,8 @@ pub struct Described {
     pub schema: SchemaRef,
     pub rows: u64,
     pub bytes: u64,
+    /// The files say what range of values each piece holds.
+    pub has_ranges: bool,
     /// All that a scan needs to read it. Equal sources give equal rows.
     pub source: serde_json::Value,
 }

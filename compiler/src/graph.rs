@@ -40,6 +40,10 @@ pub(crate) struct Draft {
     pub family: Option<blake3::Hash>,
     /// It joins the unit of the other variants of its operator.
     pub is_fused: bool,
+    /// For a scan: its pieces can be skipped by their values.
+    pub has_ranges: bool,
+    /// For a map: see [`crate::Operator::bounds`].
+    pub bounds: Option<(i64, i64)>,
     fingerprint: blake3::Hash,
 }
 
@@ -89,6 +93,7 @@ impl Draft {
             data_type: None,
             name: None,
             cost: None,
+            needs: Vec::new(),
         };
         let (params, rules) = (Vec::new(), Vec::new());
         let fingerprint = blake3::Hash::from_bytes([0; 32]);
@@ -102,6 +107,8 @@ impl Draft {
             size: 1.0,
             family: None,
             is_fused: false,
+            has_ranges: false,
+            bounds: None,
             fingerprint,
         }
     }

@@ -16,6 +16,12 @@ pub trait Operator: Serialize {
         Cost::default()
     }
 
+    /// For a mask over a list of one column: it is false or null unless the integer that the value
+    /// is stored as lies in this range, both ends included (`columns`).
+    fn bounds(&self) -> Option<(i64, i64)> {
+        None
+    }
+
     /// False if the same inputs may give another result, as `random()` does. Such an operator is
     /// never merged with one that is written elsewhere.
     fn is_pure(&self) -> bool {

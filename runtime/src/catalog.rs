@@ -38,6 +38,7 @@ impl Catalog for Files {
                 schema: found.schema(),
                 rows: found.rows(),
                 bytes: found.bytes(),
+                has_ranges: found.has_ranges(),
                 source,
             })
         };

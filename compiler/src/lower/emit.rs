@@ -32,7 +32,7 @@ impl Lowering<'_, '_> {
         let mut draft = Draft::new(Kind::Scan, owner, None, Vec::new());
         let op = ("scan", table.source.clone());
         draft.origin = Some(Origin::new(op, Properties::NONE, (self.step(), label), None));
-        draft.size = table.rows as f64;
+        (draft.size, draft.has_ranges) = (table.rows as f64, table.has_ranges);
         let scan = self.add(draft);
         let entries = table.bytes as f64 / table.rows.max(1) as f64 / TEXT_BYTES_PER_ENTRY;
         let fields = table.schema.fields().iter().enumerate();
@@ -66,6 +66,7 @@ impl Lowering<'_, '_> {
             _ if !data_type.is_nested() => 1.0,
             _ => inputs.first().map_or(VECTOR_WIDTH, |input| self.size(*input)),
         };
+        draft.bounds = op.bounds();
         draft.node.name = Some(name.into());
         draft.node.data_type = Some(data_type.clone());
         Column::new(name, self.add(draft), data_type)
@@ -202,6 +203,29 @@ impl Lowering<'_, '_> {
             draft.node.inputs.push(list);
         }
         self.add(draft)
+    }
+
+    /// Moves the frame from its query to one that runs `op` on the same table instead. It does
+    /// nothing, and gives false, unless every column was only carried through the old one.
+    pub fn replace_query<O: Operator>(&mut self, op: O) -> bool {
+        let (graph, old) = (&self.compiler.graph, self.frame.rows);
+        let before = |column: &Column| {
+            let node = &graph[column.node].node;
+            let is_carried = node.kind == Kind::Carry(0) && node.rows == Some(old);
+            is_carried.then(|| Column { node: node.inputs[0], ..column.clone() })
+        };
+        let Some(columns) = self.frame.columns.iter().map(before).collect::<Option<Vec<_>>>()
+        else {
+            return false;
+        };
+        let old = graph[old].clone();
+        let mut draft = self.draft(old.node.kind, &op, None, &[], &old.node.states);
+        (draft.node.inputs, draft.size) = (old.node.inputs, old.size);
+        self.record(&old.params);
+        let query = self.add(draft);
+        let columns = columns.iter().map(|column| self.carried(query, 0, column)).collect();
+        self.enter(query, columns);
+        true
     }
 
     /// A table's `index`th own column.

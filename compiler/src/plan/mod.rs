@@ -230,6 +230,17 @@ pub struct Node {
     /// For a gather: its estimate for one row of a group.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
+    /// For a scan: it may skip rows that are not within all the ranges of any one of these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Vec<Within>>,
+}
+
+/// A range of one of a scan's columns, as [`crate::Operator::bounds`] gives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Within {
+    pub column: usize,
+    pub low: i64,
+    pub high: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -22,6 +22,7 @@ const TRIED: usize = 8;
 
 pub(super) fn apply(draft: &mut Optimized) {
     slice_sums(draft);
+    super::columns_rows::apply(draft);
     let live: HashSet<NodeId> = draft.live().into_iter().collect();
     let graph = &mut draft.graph;
     for &id in &live {

@@ -2,6 +2,7 @@
 
 mod affine;
 mod columns;
+mod columns_rows;
 mod fold_stats;
 mod fuse;
 mod fuse_filters;

@@ -81,7 +81,8 @@ pub fn bytes_of(array: &ArrayRef) -> usize {
         return width * array.len();
     }
     if let Some(text) = array.as_string_view_opt() {
-        return 16 * text.len() + text.total_buffer_bytes_used();
+        let is_inline = text.data_buffers().is_empty();
+        return 16 * text.len() + if is_inline { 0 } else { text.total_buffer_bytes_used() };
     }
     array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_buffer_memory_size())
 }

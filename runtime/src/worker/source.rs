@@ -5,8 +5,9 @@ use std::time::Instant;
 
 use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::DataType;
+use itertools::Itertools;
 use sheaf_compiler::NodeId;
-use sheaf_compiler::plan::{JobId, Kind};
+use sheaf_compiler::plan::{JobId, Kind, Within};
 use sheaf_steps::operator::{Error, Result};
 
 use super::{Run, Tally};
@@ -40,7 +41,8 @@ impl Run {
         let columns: Vec<usize> = fields.iter().filter_map(index).collect();
         let failed = move |error| self.failure(scan, Error::new(error));
         let mut start = Instant::now();
-        let mut blocks = (piece < source.pieces()).then(|| {
+        let is_read = piece < source.pieces() && is_needed(source, piece, &self.plan()[scan].needs);
+        let mut blocks = is_read.then(|| {
             source
                 .read(piece, &columns)
                 .unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
@@ -91,4 +93,16 @@ impl Run {
         source.fetched.push((job, parcel.clone()));
         parcel.get(id)
     }
+}
+
+/// Whether a piece may hold a row that the plan needs.
+fn is_needed(source: &sheaf_files::Source, piece: usize, needs: &[Vec<Within>]) -> bool {
+    let columns = needs.iter().flatten().map(|within| within.column).sorted().dedup().collect_vec();
+    let ranges = (!needs.is_empty()).then(|| source.ranges(piece, &columns));
+    let Some(ranges) = ranges.flatten() else { return true };
+    let overlaps = |within: &Within| {
+        let range = ranges[columns.partition_point(|column| *column < within.column)];
+        range.is_none_or(|(least, greatest)| within.low <= greatest && least <= within.high)
+    };
+    needs.iter().any(|all| all.iter().all(overlaps))
 }

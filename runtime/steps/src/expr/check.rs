@@ -163,5 +163,11 @@ pub fn explain(error: &DataFusionError) -> (String, String) {
     let first = text.lines().next().unwrap_or_default();
     let first = first.split(". No function matches").next().unwrap_or(first);
     let message = first.replace("Internal error: ", "").replace("Utf8View", "text");
-    (message, "check the types here; `cast(x as double)` or `cast(x as text)` changes one".into())
+    let help = match error.find_root() {
+        DataFusionError::SchemaError(..) => "in SQL, 'text' and \"a column\" differ",
+        _ if message.contains("unique expression names") => "give one of them a name with `as`",
+        DataFusionError::NotImplemented(_) => "write it in another way",
+        _ => "check the types here; `cast(x as double)` or `cast(x as text)` changes one",
+    };
+    (message, help.into())
 }

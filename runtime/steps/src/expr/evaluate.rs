@@ -1,5 +1,6 @@
 //! The maps that work out an expression for each row.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
@@ -15,6 +16,7 @@ use sheaf_compiler::{Operator, Properties, types};
 use super::atoms::{Atom, conjuncts, span_of};
 use super::check::{Checked, Place, check};
 use super::program::Program;
+use super::threshold;
 use super::traps::backticks;
 use crate::operator::{Batch, Block, Map, Outputs, Result};
 
@@ -139,12 +141,21 @@ impl Operator for Compute {
     fn label(&self) -> String {
         self.label.clone()
     }
+
+    fn bounds(&self) -> Option<(i64, i64)> {
+        self.program.bounds()
+    }
 }
 
 impl Map for Compute {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
+        let keys = LazyCell::new(|| threshold::keys(block.array(0)));
         batch.each(|variant| {
-            Ok(variant.op.program.compiled()?.evaluate(arrays(block), block.rows, None)?)
+            let program = variant.op.program.compiled()?;
+            match program.threshold.as_ref().and_then(|test| Some((test, keys.as_ref()?))) {
+                Some((threshold, keys)) => Ok(threshold.test(keys, block.array(0))),
+                None => Ok(program.evaluate(arrays(block), block.rows, None)?),
+            }
         })
     }
 }

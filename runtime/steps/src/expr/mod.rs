@@ -15,6 +15,7 @@ mod functions;
 mod program;
 mod strict;
 mod template;
+mod threshold;
 mod total;
 mod traps;
 
@@ -26,6 +27,6 @@ pub use self::evaluate::{
     All, Compute, Evaluate, all_true, column, condition, emit, require_condition,
 };
 pub use self::functions::{Functions, Tables, simplify};
-pub use self::program::{Program, evaluate};
+pub use self::program::{Compiled, Program, evaluate};
 pub use self::strict::strict;
 pub use self::template::{parser, sql_token};

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, DFSchemaRef, internal_err};
+use datafusion::common::{DFSchema, DFSchemaRef, ScalarValue, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
@@ -21,8 +21,9 @@ use serde::{Deserialize, Serialize};
 use sheaf_compiler::types;
 
 use super::functions::{Functions, simplify};
-use super::strict::{may_fail, strict};
+use super::strict::{convert, may_fail, strict};
 use super::template::parser;
+use super::threshold::{Threshold, keys};
 use crate::operator::schema_of;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -40,6 +41,23 @@ impl Literal {
             (_, Ok(float)) => format!("{float:?}"),
             _ => digits.into(),
         })
+    }
+
+    /// The integer that a column of this type would store it as, if it can hold it exactly. Times
+    /// are left out, since text may be compared with them at a finer unit than theirs.
+    fn stored_as(&self, of: &DataType) -> Option<i64> {
+        let value = match (self, of) {
+            (Literal::Text(text), DataType::Date32) => {
+                ScalarValue::from(&**text).cast_to(of).ok()?
+            }
+            (Literal::Number(digits), _) if of.is_integer() => return digits.parse().ok(),
+            (Literal::Number(digits), DataType::Decimal128(..)) => {
+                let int = digits.parse::<i64>().ok().map(ScalarValue::from);
+                convert(&int.or(digits.parse::<f64>().ok().map(ScalarValue::from))?, of)?
+            }
+            _ => return None,
+        };
+        Some(keys(&value.to_array().ok()?)?[0])
     }
 
     fn tree(&self) -> ast::Expr {
@@ -78,11 +96,14 @@ pub struct Facts {
 pub struct Compiled {
     schema: SchemaRef,
     body: Body,
+    /// A quicker way to the same result.
+    pub(super) threshold: Option<Threshold>,
 }
 
 enum Body {
     Row(Arc<dyn PhysicalExpr>),
-    Aggregate(LoweredAggregate),
+    /// Without its `distinct`, and whether it had one.
+    Aggregate(LoweredAggregate, bool),
     /// Only a query can run it.
     Window,
 }
@@ -104,6 +125,20 @@ impl Program {
 
     pub(super) fn is_column(&self) -> bool {
         &*self.sql == "c0"
+    }
+
+    /// See `Operator::bounds`. It is read off the text, so that no variant has to be planned.
+    pub(super) fn bounds(&self) -> Option<(i64, i64)> {
+        let key = |at: usize| self.values[at].stored_as(&self.types[0]);
+        Some(match &*self.sql {
+            "(c0 = $1)" | "($1 = c0)" => (key(0)?, key(0)?),
+            "(c0 <= $1)" | "($1 >= c0)" => (i64::MIN, key(0)?),
+            "(c0 >= $1)" | "($1 <= c0)" => (key(0)?, i64::MAX),
+            "(c0 < $1)" | "($1 > c0)" => (i64::MIN, key(0)?.saturating_sub(1)),
+            "(c0 > $1)" | "($1 < c0)" => (key(0)?.saturating_add(1), i64::MAX),
+            "(c0 BETWEEN $1 AND $2)" => (key(0)?, key(1)?),
+            _ => return None,
+        })
     }
 
     /// The expression over the given columns, for a query's plan.
@@ -172,7 +207,7 @@ impl Program {
 
     fn build(&self) -> Result<(Compiled, Facts)> {
         let schema = self.schema()?;
-        let expr = self.logical(&schema)?;
+        let mut expr = self.logical(&schema)?;
         let is_pure = !expr.exists(|expr| {
             Ok(matches!(expr, Expr::ScalarFunction(call)
                 if call.func.signature().volatility != Volatility::Immutable))
@@ -181,9 +216,11 @@ impl Program {
         let found = expr.get_type(&schema)?;
         let data_type = if types::is_text(&found) { types::TEXT } else { found };
         let (props, context) = (ExecutionProps::new(), PhysicalPlanningContext::default());
-        let body = match expr {
+        let mut threshold = None;
+        let body = match &mut expr {
             Expr::WindowFunction(_) => Body::Window,
-            Expr::AggregateFunction(_) => {
+            Expr::AggregateFunction(call) => {
+                let is_distinct = std::mem::take(&mut call.params.distinct);
                 let call =
                     expr.map_children(|part| Ok(Transformed::yes(simplify(part, &schema)?)))?;
                 let arrow = schema.as_arrow();
@@ -191,15 +228,16 @@ impl Program {
                     LoweredAggregateBuilder::new(&call.data, &schema, arrow, &props, &context);
                 let call = call.with_name("call").with_human_display("call").build()?;
                 call.aggregate.create_accumulator()?;
-                Body::Aggregate(call)
+                Body::Aggregate(call, is_distinct)
             }
             _ => {
                 let expr = simplify(expr, &schema)?.cast_to(&data_type, &schema)?;
+                threshold = Threshold::of(&expr).filter(|_| self.types.len() == 1);
                 Body::Row(create_physical_expr(&expr, &schema, &props, &context)?)
             }
         };
         Ok((
-            Compiled { schema: schema.inner().clone(), body },
+            Compiled { schema: schema.inner().clone(), body, threshold },
             Facts { data_type, is_pure, may_fail },
         ))
     }
@@ -223,9 +261,14 @@ impl Compiled {
         evaluate(expr, &self.batch(inputs, rows)?, only)
     }
 
+    /// Whether the aggregate must be given each of a group's values only once.
+    pub fn is_distinct(&self) -> bool {
+        matches!(self.body, Body::Aggregate(_, true))
+    }
+
     pub fn aggregate(&self) -> Result<&LoweredAggregate> {
         match &self.body {
-            Body::Aggregate(call) => Ok(call),
+            Body::Aggregate(call, _) => Ok(call),
             _ => internal_err!("not an aggregate"),
         }
     }

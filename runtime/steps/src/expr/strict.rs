@@ -78,7 +78,7 @@ fn compare(mut values: Vec<&mut Expr>, schema: &DFSchema) -> Result<()> {
     mix(values, schema)
 }
 
-fn convert(number: &ScalarValue, to: &DataType) -> Option<ScalarValue> {
+pub(super) fn convert(number: &ScalarValue, to: &DataType) -> Option<ScalarValue> {
     let converted = number.cast_to(to).ok()?;
     // A 32-bit column's 0.1 is what `0.1` is meant to equal, though it is another number.
     let is_meant = *to == DataType::Float32 && converted.to_string() == number.to_string();

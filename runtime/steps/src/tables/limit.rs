@@ -1,9 +1,10 @@
-//! `limit`: the first rows. The rest of the table is not read.
+//! `limit`: the first rows. The rest of the table is not read, or after `sort`, not sorted.
 
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::{Lowered, Lowering, Operator, Param, Step, Type};
 
 use super::pass_through;
+use super::sort::Sort;
 use crate::operator::{Query, QueryInput, Result, Sink, in_order};
 
 pub const STEP: Step = Step::new(
@@ -16,8 +17,10 @@ pub const STEP: Step = Step::new(
 fn lower(cx: &mut Lowering) -> Lowered {
     cx.require_no_model()?;
     let rows = cx.arg("n")?;
-    let query = pass_through(cx, Limit { rows }, &[]);
-    cx.set_size(query, cx.size(query).min(rows as f64));
+    if !Sort::first_rows(cx, rows).is_some_and(|sort| cx.replace_query(sort)) {
+        pass_through(cx, Limit { rows }, &[]);
+    }
+    cx.set_size(cx.frame.rows, cx.size(cx.frame.rows).min(rows as f64));
     Ok(())
 }
 

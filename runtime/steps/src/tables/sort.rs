@@ -38,7 +38,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
     }
     keys.iter().flat_map(|atoms| *atoms).for_each(|atom| cx.record(&atom.params));
     let label = keys.iter().map(|atoms| expr::label(atoms)).collect::<Vec<_>>().join(", ");
-    pass_through(cx, Sort { orders, label }, &own);
+    pass_through(cx, Sort { orders, first: None, label }, &own);
     Ok(())
 }
 
@@ -89,15 +89,30 @@ struct Order {
 #[derive(Serialize, Deserialize)]
 pub struct Sort {
     orders: Vec<Order>,
+    /// Only this many rows are wanted.
+    first: Option<usize>,
     #[serde(skip)]
     label: String,
+}
+
+impl Sort {
+    /// If the frame's rows come straight from a sort: the one that only finds the first few.
+    pub(super) fn first_rows(cx: &Lowering, rows: usize) -> Option<Self> {
+        const FEW: usize = 10_000;
+        let (op, _) = cx.maker(cx.frame.rows).filter(|(op, _)| op.name == Self::NAME)?;
+        let sort = Self::deserialize(&op.settings).ok()?;
+        (sort.first.is_none() && rows <= FEW).then_some(Self { first: Some(rows), ..sort })
+    }
 }
 
 impl Operator for Sort {
     const NAME: &'static str = "sort";
 
     fn label(&self) -> String {
-        format!("by {}", self.label)
+        match self.first {
+            Some(rows) => format!("first {rows} rows in sorted order"),
+            None => format!("by {}", self.label),
+        }
     }
 }
 
@@ -108,7 +123,10 @@ impl Query for Sort {
         let key = |(key, order): (Expr, &Order)| key.sort(!order.descending, order.nulls_first);
         let ties = engine::column("t", ROW).sort(true, false);
         let keys = own.into_iter().zip(&self.orders).map(key).chain([ties]);
-        let plan = engine::scan(table, "t", threads)?.sort(keys)?.project(carried)?;
+        let plan = engine::scan(table, "t", threads)?
+            .sort(keys)?
+            .limit(0, self.first)?
+            .project(carried)?;
         engine::run(plan.build()?, threads, input, |batch| out.push(batch))
     }
 }

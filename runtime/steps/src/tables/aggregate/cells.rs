@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, UInt64Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray, UInt32Array, UInt64Array,
+};
 use arrow::compute::{
     SortColumn, SortOptions, cast, concat, lexsort_to_indices, take, take_arrays, take_record_batch,
 };
@@ -14,7 +16,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::groups::Groups;
-use crate::expr::{self, Calls, CheckedCall};
+use crate::expr::{self, Calls, CheckedCall, Compiled};
 use crate::operator::{Result, State, batch_of};
 
 /// The aggregates whose state is a few numbers, and which ignore the order of the rows.
@@ -78,12 +80,12 @@ fn accumulator(call: &LoweredAggregate) -> Result<Box<dyn GroupsAccumulator>> {
 
 impl Aggregation {
     pub fn has_small_states(&self) -> bool {
-        let is_small = |LoweredAggregate { aggregate, order_bys, .. }: &LoweredAggregate| {
-            SMALL.contains(&aggregate.fun().name())
-                && !aggregate.is_distinct()
-                && order_bys.is_empty()
+        let is_small = |call: &CheckedCall| -> Result<bool> {
+            let LoweredAggregate { aggregate, order_bys, .. } = lowered(call)?;
+            let is_plain = !call.program.compiled()?.is_distinct() && order_bys.is_empty();
+            Ok(is_plain && SMALL.contains(&aggregate.fun().name()))
         };
-        self.calls.all.iter().all(|call| lowered(call).is_ok_and(is_small))
+        self.calls.all.iter().all(|call| is_small(call) == Ok(true))
     }
 
     /// The cells of some rows.
@@ -130,15 +132,12 @@ impl Aggregation {
     fn accumulate(&self, inputs: &[ArrayRef], ids: &[usize], count: usize) -> Result<Accumulators> {
         let one = |call: &CheckedCall| {
             let own = call.inputs.iter().map(|at| inputs[*at].clone()).collect();
-            let batch = call.program.compiled()?.batch(own, ids.len())?;
-            let mut accumulator = accumulator(lowered(call)?)?;
-            match in_call_order(lowered(call)?, &batch, ids)? {
-                Some((batch, ids)) => {
-                    update(&mut *accumulator, lowered(call)?, &batch, &ids, count)?
-                }
-                None => update(&mut *accumulator, lowered(call)?, &batch, ids, count)?,
+            let program = call.program.compiled()?;
+            let batch = program.batch(own, ids.len())?;
+            match in_call_order(program.aggregate()?, &batch, ids)? {
+                Some((batch, ids)) => accumulated(program, &batch, &ids, count),
+                None => accumulated(program, &batch, ids, count),
             }
-            Ok(accumulator)
         };
         self.calls.all.iter().map(one).collect()
     }
@@ -217,23 +216,42 @@ fn in_call_order(
     Ok(Some((take_record_batch(batch, &order)?, ids)))
 }
 
-fn update(
-    accumulator: &mut dyn GroupsAccumulator,
-    call: &LoweredAggregate,
+fn accumulated(
+    program: &Compiled,
     batch: &RecordBatch,
     ids: &[usize],
     count: usize,
-) -> Result<()> {
+) -> Result<Box<dyn GroupsAccumulator>> {
+    let call = program.aggregate()?;
     let filter =
         call.filter.as_ref().map(|filter| expr::evaluate(filter, batch, None)).transpose()?;
-    let filter = filter.map(|filter| expr::all_true([&filter], ids.len()).into());
+    let mut filter = filter.map(|filter| expr::all_true([&filter], ids.len()).into());
     let mut arguments = call.aggregate.expressions();
+    let own = arguments.len();
     arguments.extend(call.aggregate.order_bys().iter().map(|key| key.expr.clone()));
     let values = arguments.iter().map(|argument| expr::evaluate(argument, batch, filter.as_ref()));
-    Ok(accumulator.update_batch(
-        &values.try_collect::<_, Vec<_>, _>()?,
-        ids,
-        filter.as_ref(),
-        count,
-    )?)
+    let values: Vec<ArrayRef> = values.try_collect()?;
+    if program.is_distinct() {
+        filter = Some(first_of_each(&values[..own], ids, filter)?);
+    }
+    let mut accumulator = accumulator(call)?;
+    accumulator.update_batch(&values, ids, filter.as_ref(), count)?;
+    Ok(accumulator)
+}
+
+/// Of the wanted rows, each group's first with each value. One table serves all groups, where
+/// DataFusion would keep a set for each.
+fn first_of_each(
+    values: &[ArrayRef],
+    ids: &[usize],
+    wanted: Option<BooleanArray>,
+) -> Result<BooleanArray> {
+    let mut keys = values.to_vec();
+    keys.push(Arc::new(UInt32Array::from_iter_values(ids.iter().map(|id| *id as u32))));
+    keys.extend(wanted.clone().map(|wanted| Arc::new(wanted) as ArrayRef));
+    let mut is_first = vec![false; ids.len()];
+    for row in Groups::of(&keys, ids.len())?.firsts.values() {
+        is_first[*row as usize] = wanted.as_ref().is_none_or(|wanted| wanted.value(*row as usize));
+    }
+    Ok(is_first.into())
 }

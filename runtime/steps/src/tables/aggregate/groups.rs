@@ -10,6 +10,8 @@ use arrow::datatypes::DataType;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
+use sheaf_kernels::simd::vectorized;
+
 use crate::fail;
 use crate::operator::{BLOCK_ROWS, Result, schema_of};
 
@@ -107,18 +109,36 @@ impl Words {
     }
 
     fn pack_lanes<const N: usize>(&mut self, lanes: &[u32]) -> Option<()> {
+        vectorized(
+            #[inline(always)]
+            || self.pack_rows::<N>(lanes),
+        )
+    }
+
+    #[inline(always)]
+    fn pack_rows<const N: usize>(&mut self, lanes: &[u32]) -> Option<()> {
         let rows = lanes.as_chunks::<N>().0;
         let Some(first) = rows.first() else { return Some(()) };
-        let differ = |all: [u32; N], row: &[u32; N]| {
-            std::array::from_fn(|at| all[at] | (row[at] ^ first[at]))
-        };
-        let differing = rows.iter().fold([0; N], differ);
+        // A vector's worth of rows at a time, whose lanes are folded together afterwards.
+        let first: [u32; 16] = std::array::from_fn(|at| first[at % N]);
+        let (mut wide, mut differing) = ([0; 16], [0; N]);
+        let (whole, rest) = lanes.as_chunks::<16>();
+        for some in whole {
+            for at in 0..16 {
+                wide[at] |= some[at] ^ first[at];
+            }
+        }
+        rest.iter().enumerate().for_each(|(at, lane)| wide[at] |= lane ^ first[at]);
+        wide.iter().enumerate().for_each(|(at, bits)| differing[at % N] |= bits);
         for (lane, bits) in differing.into_iter().enumerate().filter(|(_, bits)| *bits != 0) {
             let (low, shift) = (bits.trailing_zeros(), self.bits);
             self.bits += u32::BITS - bits.leading_zeros() - low;
             (self.bits <= u64::BITS).then_some(())?;
+            let masks: [u32; N] = std::array::from_fn(|at| if at == lane { bits } else { 0 });
             for (word, row) in self.values.iter_mut().zip(rows) {
-                *word |= u64::from((row[lane] & bits) >> low) << shift;
+                // Masking every lane keeps the loads contiguous, where picking one would gather.
+                let code = (0..N).fold(0, |code, at| code | (row[at] & masks[at]));
+                *word |= u64::from(code >> low) << shift;
             }
         }
         Some(())
@@ -127,6 +147,10 @@ impl Words {
     fn number(self) -> Groups {
         const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
         const EMPTY: u32 = u32::MAX;
+        if self.bits == 0 {
+            let rows = self.values.len();
+            return Groups { ids: vec![0; rows], firsts: vec![0; rows.min(1)].into() };
+        }
         let most = self.values.len().min(1 << self.bits.min(32));
         let slots = (2 * most).next_power_of_two().max(2);
         let shift = u64::BITS - slots.trailing_zeros();

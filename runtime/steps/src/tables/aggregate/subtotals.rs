@@ -13,6 +13,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::{Operator, Properties};
 
+use sheaf_kernels::simd::vectorized;
+
 use super::cells::{Aggregation, Cells};
 use crate::expr::all_true;
 use crate::operator::{Batch, Block, Derive, Error, Outputs, Record, Result, State, Sum};
@@ -100,7 +102,10 @@ impl Subtotals {
             failures.extend(mask.failed.clone().map(|error| (Culprit::Masks(1 << bit), error)));
             masks.push(all_true([&mask.array], block.rows));
         }
-        let mut patterns = UInt64Array::from(patterns(&masks, block.rows));
+        let mut patterns = UInt64Array::from(vectorized(
+            #[inline(always)]
+            || patterns(&masks, block.rows),
+        ));
         if let Some(wanted) = self.few_wanted(&masks, block.rows) {
             let filter = FilterBuilder::new(&wanted.into()).optimize().build();
             inputs = inputs.iter().map(|input| filter.filter(input)).collect::<Result<_, _>>()?;
@@ -154,6 +159,7 @@ impl Subtotals {
 }
 
 /// Each row's bit from each mask. Eight rows of eight masks are turned at a time.
+#[inline(always)]
 fn patterns(masks: &[BooleanBuffer], rows: usize) -> Vec<u64> {
     const ONES: u64 = 0x0101_0101_0101_0101;
     let spread =
@@ -163,7 +169,9 @@ fn patterns(masks: &[BooleanBuffer], rows: usize) -> Vec<u64> {
         let mut bytes = vec![0u64; rows.div_ceil(8)];
         for (bit, mask) in masks.iter().enumerate() {
             let mask = mask.sliced();
-            bytes.iter_mut().zip(mask.iter()).for_each(|(all, byte)| *all |= spread(*byte) << bit);
+            for (all, byte) in bytes.iter_mut().zip(mask.iter()) {
+                *all |= spread(*byte) << bit;
+            }
         }
         let bytes: Vec<[u8; 8]> = bytes.into_iter().map(u64::to_le_bytes).collect();
         for (pattern, byte) in patterns.iter_mut().zip(bytes.as_flattened()) {

@@ -1,0 +1,119 @@
+//! The table steps on many blocks, against answers worked out here. Small cases are golden scripts.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::harness::{rows, sheaf};
+
+/// Three row groups of Parquet.
+const ROWS: i64 = 300_000;
+
+fn scrambled(id: i64) -> i64 {
+    id * 7919 % 10_007
+}
+
+/// A folder with `t.parquet`: `id` rises, `x` is scrambled, and `key` is text or null.
+fn table() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("one.csv"), "a\n1\n").unwrap();
+    let pipeline = format!(
+        r#"read("one.csv") | sql("select value as id from range({ROWS})")
+           | derive(x: id * 7919 % 10007, key: nullif('k' || (x % 5), 'k0'),
+                    cents: cast(id as decimal(12, 0)) * cast(0.01 as decimal(2, 2)))
+           | write("t.parquet")"#
+    );
+    sheaf(folder.path(), &["run", "-"], &pipeline).ok();
+    folder
+}
+
+fn ids(folder: &Path, steps: &str) -> Vec<i64> {
+    let found = rows(folder, &format!(r#"t = read("t.parquet"){}t | {steps} | select(id)"#, '\n'));
+    found.iter().map(|row| row["id"].as_i64().unwrap()).collect()
+}
+
+#[test]
+fn fused_aggregates_equal_each_filter_alone() {
+    // There are more conditions than one fused sum takes.
+    let pipeline = r#"param most = range(0, 7000, 100)
+        param least = sweep(0, 299990)
+        read("t.parquet") | filter(x < $most and id >= $least)
+        | aggregate(by: key, n: count(*), total: sum(id), low: min(x))"#;
+    let mut expected = Vec::new();
+    for (most, least) in (0..=7000).step_by(100).flat_map(|most| [(most, 0), (most, 299_990)]) {
+        let mut groups = BTreeMap::new();
+        for (id, x) in (least..ROWS).map(|id| (id, scrambled(id))).filter(|(_, x)| *x < most) {
+            let (n, total, low) = groups.entry((x + 4) % 5 + 1).or_insert((0, 0, x));
+            (*n, *total, *low) = (*n + 1, *total + id, x.min(*low));
+        }
+        expected.extend(groups.into_iter().map(|(key, (n, total, low))| {
+            ((most, least), (key < 5).then(|| format!("k{key}")), [n, total, low])
+        }));
+    }
+    let found = rows(table().path(), pipeline);
+    let found = found.iter().map(|row| {
+        let int = |name: &str| row[name].as_i64().unwrap();
+        let key = row["key"].as_str().map(String::from);
+        ((int("most"), int("least")), key, ["n", "total", "low"].map(int))
+    });
+    assert_eq!(found.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn order_is_the_promised_one_across_blocks() {
+    let folder = table();
+    let ids = |steps| ids(folder.path(), steps);
+    let mut sorted: Vec<i64> = (0..ROWS).collect();
+    sorted.sort_by_key(|id| -scrambled(*id));
+    assert_eq!(ids("sort(x desc) | limit(70)"), sorted[..70]);
+    assert_eq!(ids("sort(x desc) | limit(20000)"), sorted[..20_000]);
+    assert_eq!(ids("distinct(x)"), Vec::from_iter(0..10_007));
+    let later = "derive(n: row_number() over (partition by x)) | filter(n = 2)";
+    assert_eq!(ids(later), Vec::from_iter(10_007..20_014));
+
+    let left = || (0..ROWS).filter(|id| id % 1000 == 0);
+    let matches = left().flat_map(|id| (id % 10_007..ROWS).step_by(10_007));
+    let joined = ids("filter(id % 1000 = 0) | select(x) | join(t, on: x)");
+    assert_eq!(joined, Vec::from_iter(matches));
+}
+
+#[test]
+fn a_scan_skips_only_the_row_groups_that_nothing_needs() {
+    const GROUP: u64 = 131_072;
+    let folder = table();
+    let run = |steps: &str, options: &[&str]| {
+        let command =
+            [&["run", "-", "--format", "jsonl", "--stats", "stats.json"], options].concat();
+        let pipeline = format!(r#"read("t.parquet") | {steps} | aggregate(n: count(*))"#);
+        let out = sheaf(folder.path(), &command, &pipeline).ok();
+        let count = |line| serde_json::from_str::<Value>(line).unwrap()["n"].clone();
+        let stats = std::fs::read(folder.path().join("stats.json")).unwrap();
+        let stats: Value = serde_json::from_slice(&stats).unwrap();
+        (out.lines().map(count).collect::<Value>(), stats["units"][0]["rows"].as_u64().unwrap())
+    };
+    let all = ROWS as u64;
+    assert_eq!(run("filter(id < 131072)", &[]), (json!([GROUP]), GROUP));
+    assert_eq!(run("filter(id <= 131072)", &[]), (json!([GROUP + 1]), 2 * GROUP));
+    assert_eq!(run("filter(cents between 1310.72 and 1311 and x >= 0)", &[]), (json!([29]), GROUP));
+    assert_eq!(run("filter(id = sweep(5, 299999, -1))", &[]), (json!([1, 1, 0]), all - GROUP));
+    assert_eq!(run("filter(id < 0)", &[]), (json!([0]), 0));
+
+    assert_eq!(run("filter(id < 5)", &["--disable", "columns"]), (json!([5]), all));
+    assert_eq!(run("sweep(filter(id < 5), skip)", &[]), (json!([5, all]), all));
+    assert_eq!(run("filter(id < 5 or id > 299998)", &[]), (json!([6]), all));
+}
+
+#[test]
+fn long_expressions_run_or_are_refused() {
+    let folder = crate::harness::root().join("tests/golden/tables");
+    let derive = |term: &str, count: usize| {
+        format!(r#"read("sales.csv") | limit(1) | derive(y: id{}) | select(y)"#, term.repeat(count))
+    };
+    assert_eq!(rows(&folder, &derive(" + units - id", 4999)), [json!({ "y": 9999 })]);
+    for (term, count, reason) in [(" + id", 9999, "10,000 terms"), ("::int", 5000, "nested")] {
+        let ran = sheaf(&folder, &["check", "-"], &derive(term, count));
+        assert!(ran.status == 2 && ran.err.contains(reason), "{}", ran.err);
+    }
+}
