@@ -5,6 +5,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array, new_null_array};
 use arrow::compute::SortOptions;
@@ -13,7 +14,7 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Column;
 use datafusion::datasource::{TableType, provider_as_source};
-use datafusion::error::Result as Planned;
+use datafusion::error::{DataFusionError, Result as Planned};
 use datafusion::execution::{
     SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
 };
@@ -25,6 +26,7 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 
+use crate::fail;
 use crate::operator::{QueryInput, Result, Table, in_order};
 
 /// A column that rises with a row's place in its table.
@@ -95,21 +97,46 @@ pub(super) fn session(partitions: usize) -> SessionState {
     state
 }
 
-/// Hands the plan's batches to `take`, in order.
+/// Hands a plan's batches to `take`, in order. `plan` makes it for a number of partitions.
+///
+/// Sorts in several partitions can starve each other of the memory that they need to spill, so a
+/// plan that runs out before it has given a row is tried again in one.
 pub(super) fn run(
-    plan: LogicalPlan,
     partitions: usize,
     input: &QueryInput,
+    plan: impl Fn(usize) -> Result<LogicalPlan>,
     mut take: impl FnMut(RecordBatch) -> Result<()>,
 ) -> Result<()> {
-    tokio::runtime::Handle::current().block_on(async {
-        let plan = session(partitions).create_physical_plan(&plan).await?;
-        let mut batches = execute_stream(plan, input.context.clone())?;
+    let mut has_given = false;
+    let logical = plan(partitions)?;
+    let outcome = tokio::runtime::Handle::current().block_on(async {
+        let physical = session(partitions).create_physical_plan(&logical).await?;
+        let mut batches = execute_stream(physical, input.context.clone())?;
         while let Some(batch) = batches.next().await {
             take(batch?)?;
+            has_given = true;
         }
-        Ok(())
-    })
+        Ok::<_, DataFusionError>(())
+    });
+    match outcome {
+        Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {
+            if partitions == 1 || has_given {
+                fail!("this needs more memory than `--memory` allows");
+            }
+            // The abandoned partitions give their memory back as their tasks end.
+            wait_for_release(input);
+            run(1, input, plan, take)
+        }
+        outcome => Ok(outcome?),
+    }
+}
+
+fn wait_for_release(input: &QueryInput) {
+    const PATIENCE: Duration = Duration::from_secs(1);
+    let start = Instant::now();
+    while input.context.memory_pool().reserved() > 0 && start.elapsed() < PATIENCE {
+        std::thread::sleep(PATIENCE / 200);
+    }
 }
 
 impl fmt::Debug for Source {

@@ -223,8 +223,8 @@ impl Query for Join {
         let sides = ["l", "r"].into_iter().take(1 + usize::from(needs_right_order));
         let order = sides.map(|side| engine::column(side, ROW).sort(true, false));
         let plan = held.join_on(streamed, kind, [condition])?.sort(order)?;
-        let plan = plan.project(carried_left.into_iter().chain(carried_right))?;
-        engine::run(plan.build()?, 1, input, |batch| out.push(batch))
+        let plan = plan.project(carried_left.into_iter().chain(carried_right))?.build()?;
+        engine::run(1, input, |_| Ok(plan.clone()), |batch| out.push(batch))
     }
 }
 

@@ -122,11 +122,11 @@ impl Query for Sort {
         let (own, carried) = engine::columns(table, "t");
         let key = |(key, order): (Expr, &Order)| key.sort(!order.descending, order.nulls_first);
         let ties = engine::column("t", ROW).sort(true, false);
-        let keys = own.into_iter().zip(&self.orders).map(key).chain([ties]);
-        let plan = engine::scan(table, "t", threads)?
-            .sort(keys)?
-            .limit(0, self.first)?
-            .project(carried)?;
-        engine::run(plan.build()?, threads, input, |batch| out.push(batch))
+        let keys: Vec<_> = own.into_iter().zip(&self.orders).map(key).chain([ties]).collect();
+        let plan = |partitions| {
+            let sorted = engine::scan(table, "t", partitions)?.sort(keys.clone())?;
+            Ok(sorted.limit(0, self.first)?.project(carried.clone())?.build()?)
+        };
+        engine::run(threads, input, plan, |batch| out.push(batch))
     }
 }

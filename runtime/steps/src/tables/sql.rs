@@ -123,10 +123,15 @@ impl Operator for Sql {
 
 impl Query for Sql {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
-        engine::run(self.plan(&input.tables)?, 1, input, |batch| {
-            let columns = batch.columns().iter().map(|c| cast(c, &stored(c.data_type())));
-            out.push(batch_of(columns.try_collect()?, batch.num_rows())?)
-        })
+        engine::run(
+            1,
+            input,
+            |_| Ok(self.plan(&input.tables)?),
+            |batch| {
+                let columns = batch.columns().iter().map(|c| cast(c, &stored(c.data_type())));
+                out.push(batch_of(columns.try_collect()?, batch.num_rows())?)
+            },
+        )
     }
 }
 

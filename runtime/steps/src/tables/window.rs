@@ -55,12 +55,14 @@ impl Query for Windows {
             windows.push(window.alias(format!("w{at}")));
             results.push(cast(col(format!("w{at}")), call.data_type.clone()));
         }
-        let partitions = if is_repeatable { threads } else { 1 };
-        let scan = engine::scan(table, "t", partitions)?;
-        let plan = windows.into_iter().try_fold(scan, |plan, window| plan.window([window]))?;
-        let plan =
-            plan.sort([row.sort(true, false)])?.project(results.into_iter().chain(carried))?;
-        engine::run(plan.build()?, partitions, input, |batch| out.push(batch))
+        results.extend(carried);
+        let plan = |partitions| {
+            let scan = engine::scan(table, "t", partitions)?;
+            let plan =
+                windows.iter().try_fold(scan, |plan, window| plan.window([window.clone()]))?;
+            Ok(plan.sort([row.clone().sort(true, false)])?.project(results.clone())?.build()?)
+        };
+        engine::run(if is_repeatable { threads } else { 1 }, input, plan, |batch| out.push(batch))
     }
 }
 
