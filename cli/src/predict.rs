@@ -134,7 +134,13 @@ impl Lines {
 
 impl Catalog for Lines {
     fn describe(&self, _: &str, _: &Value) -> Result<Described, String> {
-        Ok(Described { schema: self.schema.clone(), rows: 1, bytes: 0, source: Value::Null })
+        Ok(Described {
+            has_ranges: false,
+            schema: self.schema.clone(),
+            rows: 1,
+            bytes: 0,
+            source: Value::Null,
+        })
     }
 
     fn distinct(&self, _: &Value, _: usize) -> Option<usize> {
