@@ -6,6 +6,7 @@ mod features;
 mod golden;
 mod harness;
 mod leaks;
+mod linear;
 mod mechanism;
 mod peers;
 mod properties;

@@ -125,6 +125,14 @@ impl Gram {
         self.products[triangle(i.max(j)) + i.min(j)]
     }
 
+    /// The Gram matrix of all the rows of `parts`, merged in order.
+    pub fn merged(parts: impl Iterator<Item = Self>) -> Option<Self> {
+        parts.reduce(|mut all, part| {
+            all.merge(&part);
+            all
+        })
+    }
+
     /// Takes in the rows of `other`, which has the same features.
     pub fn merge(&mut self, other: &Self) {
         let widths: Vec<_> =

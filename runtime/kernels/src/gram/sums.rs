@@ -30,10 +30,24 @@ struct Sparse<'a> {
 }
 
 pub fn fill(gram: &mut Gram, block: &Block, weights: Option<&[f64]>) {
+    let features = || block.features.iter().zip(gram.places());
+    let filled: Vec<_> = features()
+        .map(|(feature, places)| fill_in(feature.values, block.rows, places.len()))
+        .collect();
     let (mut bytes, mut floats, mut sparse) = (Vec::new(), Vec::new(), Vec::new());
-    for (feature, places) in block.features.iter().zip(gram.places()) {
+    for ((feature, places), filled) in features().zip(&filled) {
         match feature.values {
             _ if places.is_empty() => {}
+            _ if !filled.is_empty() => {
+                let column = |(values, place)| Dense {
+                    source: (Numbers::F64(values), 1, 0),
+                    place,
+                    pivot: 0.0,
+                };
+                floats.extend(
+                    filled.chunks_exact(filled.len() / places.len()).zip(places).map(column),
+                );
+            }
             Values::Dense { numbers, width } => {
                 let exact = weights.is_none() && matches!(numbers, Numbers::U8(_));
                 let column = |(j, place)| Dense { source: (numbers, width, j), place, pivot: 0.0 };
@@ -66,6 +80,26 @@ pub fn fill(gram: &mut Gram, block: &Block, weights: Option<&[f64]>) {
     gram.pivots = vec![0.0; width];
     dense.iter().for_each(|column| gram.pivots[column.place] = column.pivot);
     centre(gram, &raw, &order);
+}
+
+/// A sparse feature's columns in full, one after another, if so many of its numbers are there that
+/// this is quicker than pairing them up. Otherwise nothing.
+fn fill_in(feature: Values, rows: usize, width: usize) -> Vec<f64> {
+    let Values::Sparse { offsets, indices, values } = feature else { return Vec::new() };
+    let entries = (offsets[rows] - offsets[0]) as usize;
+    if width == 0 || entries <= rows || 6 * entries < rows * width {
+        return Vec::new();
+    }
+
+    // A spare line keeps the columns from competing for the same cache sets.
+    let length = rows + 8;
+    let mut columns = vec![0.0; length * width];
+    for (row, ends) in offsets[..=rows].windows(2).enumerate() {
+        for entry in ends[0] as usize..ends[1] as usize {
+            columns[indices[entry] as usize * length + row] = values[entry];
+        }
+    }
+    columns
 }
 
 /// A pivot is the column's mean, measured from one of its values so that a constant's is exact.

@@ -131,12 +131,7 @@ fn products(design: &Design, mut weights: &[f64]) -> Result<Mat<f64>, Unfit> {
         let weighted = blocks.iter().map(|block| (block, weights.split_off(..block.rows)));
         let weighted: Vec<_> = weighted.collect();
         let grams = weighted.into_par_iter().map(|(block, weights)| Gram::of(block, None, weights));
-        for gram in grams.collect::<Vec<_>>() {
-            match &mut all {
-                Some(all) => all.merge(&gram),
-                None => all = Some(gram),
-            }
-        }
+        all = Gram::merged(all.into_iter().chain(grams.collect::<Vec<_>>()));
     }
     let mut gram = all.ok_or(Unfit::NoRows)?;
     if gram.widths != design.layout.widths {

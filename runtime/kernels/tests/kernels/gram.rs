@@ -35,6 +35,9 @@ fn check(gram: &Gram, rows: &[Vec<f64>], weights: &[f64]) {
 #[test]
 fn merged_blocks_of_different_widths_give_the_whole() {
     let mut rows = Table::random(1, 900, 7, 9, 3).full;
+    // The sparse feature is nearly full in one block, and thin in another.
+    rows[300..600].iter_mut().for_each(|row| row[7..14].iter_mut().for_each(|x| *x += 1.0));
+    rows[..300].iter_mut().step_by(2).for_each(|row| row[7..].fill(0.0));
     rows[..300].iter_mut().for_each(|row| row[12..].fill(0.0));
     rows[600..].iter_mut().for_each(|row| row[7..].fill(0.0));
     let mut weights = fractions(2, 900);

@@ -25,15 +25,43 @@ pub fn lower(cx: &mut Lowering, inputs: &[NodeId]) -> Lowered<Option<NodeId>> {
     cx.sum(SumProducts, Over::Training, inputs, &[]).map(Some)
 }
 
-/// The Gram matrix in a state, or why one of its features could not be read.
-pub fn read(state: &State) -> Result<Gram> {
-    let Products { gram, mut failures } = Products::read(state)?;
-    failures.pop_first().map_or(Ok(gram), |(_, error)| Err(error))
+/// The Gram matrix in a state and its history, or why one of its features could not be read.
+pub fn read(state: &State) -> Result<(Gram, History)> {
+    let Products { gram, history, mut failures } = Products::read(state)?;
+    failures.pop_first().map_or(Ok((gram, history)), |(_, error)| Err(error))
+}
+
+/// How a sum was put together, in postfix: a block is its number of rows, and a merge is minus its
+/// number of states.
+///
+/// Several variants' features may be too wide to sum together. Each variant then sums its own, and
+/// must merge them in this order to get the bytes that it would have got alone.
+#[derive(Clone)]
+pub struct History(Vec<i64>);
+
+impl History {
+    /// `partials` are those of the blocks that have rows.
+    pub fn replay(&self, mut partials: impl Iterator<Item = Gram>) -> Option<Gram> {
+        let mut stack: Vec<Option<Gram>> = Vec::new();
+        for &step in &self.0 {
+            let state = match step {
+                0 => None,
+                1.. => partials.next(),
+                _ => {
+                    let first = stack.len().saturating_sub(step.unsigned_abs() as usize);
+                    Gram::merged(stack.drain(first..).flatten())
+                }
+            };
+            stack.push(state);
+        }
+        stack.pop().flatten()
+    }
 }
 
 /// A feature that failed is carried along, so that it fails only the slices that hold it.
 struct Products {
     gram: Gram,
+    history: History,
     failures: BTreeMap<usize, Error>,
 }
 
@@ -53,7 +81,8 @@ impl Products {
         let failures = state.field("failures")?;
         let failures = failures.as_string_opt::<i32>().into_iter().flatten().flatten();
         let failures = failures.map(|text| serde_json::from_str(text).map_err(Error::new));
-        Ok(Self { gram, failures: failures.collect::<Result<_>>()? })
+        let history = History(state.numbers("history")?.to_vec());
+        Ok(Self { gram, history, failures: failures.collect::<Result<_>>()? })
     }
 
     fn finish(self) -> Result<ArrayRef> {
@@ -67,6 +96,7 @@ impl Products {
             .numbers("widths", words(&widths))
             .numbers("sparse", sparse.into_iter().map(u8::from).collect())
             .number("has target", u8::from(has_target))
+            .numbers("history", self.history.0)
             .numbers("pivots", pivots)
             .numbers("offsets", offsets)
             .numbers("products", products);
@@ -85,7 +115,8 @@ impl Products {
             });
             Loaded::new(&columns.collect::<Result<Vec<_>>>()?, Nulls::Refuse)
         })?;
-        Ok(Self { gram: Gram::of(&loaded.block()?, floats(block, 1), floats(block, 2)), failures })
+        let gram = Gram::of(&loaded.block()?, floats(block, 1), floats(block, 2));
+        Ok(Self { gram, history: History(vec![block.rows as i64]), failures })
     }
 
     fn merge(&mut self, other: Self) {
@@ -100,6 +131,7 @@ impl Products {
             }
         }
         self.gram.merge(&other.gram);
+        self.history.0.extend(other.history.0);
     }
 }
 
@@ -138,6 +170,7 @@ impl Sum for SumProducts {
         for partial in &partials[1..] {
             all.merge(Products::read(partial)?);
         }
+        all.history.0.push(-(partials.len() as i64));
         all.finish()
     }
 }
@@ -162,7 +195,8 @@ impl Derive for Slice {
                 (variant.states[0].prepared(Products::read)?, &variant.op.columns);
             let failure = |(at, column)| Some((at, whole.failures.get(column)?.clone()));
             let failures = columns.iter().enumerate().filter_map(failure).collect();
-            Products { gram: whole.gram.slice(columns), failures }.finish()
+            Products { gram: whole.gram.slice(columns), history: whole.history.clone(), failures }
+                .finish()
         })
     }
 }
@@ -194,14 +228,12 @@ impl Derive for Rescale {
     }
 }
 
-/// What a solver costs that spends `each` seconds on a variant, given the Gram matrix. Its bytes
-/// allow for the rows, in case it needs them.
+/// What a solver costs that spends `each` seconds on a variant, if it is given the Gram matrix.
 pub fn solver_cost(shape: Shape, each: f64) -> Cost {
     let (numbers, square) = (shape.rows * shape.width, shape.width.powi(2));
-    let (shared, each) = match square <= numbers && shape.width <= MOST_COLUMNS as f64 {
-        true => (3e-9 * square, each),
-        false => (3e-8 * numbers, 5e-8 * numbers),
+    let (shared, each, bytes) = match square <= numbers && shape.width <= MOST_COLUMNS as f64 {
+        true => (3e-9 * square, each, 48.0 * square),
+        false => (3e-8 * numbers, 5e-8 * numbers, 16.0 * numbers),
     };
-    let (bytes, bytes_each) = (16.0 * numbers, 64.0 * shape.width);
-    Cost { shared, each, bytes, bytes_each, per_class: false, spreads: true }
+    Cost { shared, each, bytes, bytes_each: 64.0 * shape.width, per_class: false, spreads: true }
 }

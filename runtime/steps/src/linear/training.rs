@@ -3,9 +3,10 @@
 use rayon::prelude::*;
 use sheaf_kernels::block;
 use sheaf_kernels::design::{Compaction, Design, Unfit, widths};
-use sheaf_kernels::gram::{Gram, is_short};
+use sheaf_kernels::gram::{Gram, is_narrow, is_short};
 
 use super::functions::check_widths;
+use super::gram::{self, History};
 use crate::load::{self, Loaded, Nulls};
 use crate::operator::{Batch, Block, Result, Rows};
 
@@ -55,19 +56,19 @@ impl Training {
     }
 
     /// None if it would be far larger than the rows.
-    fn gram(&self) -> Result<Option<Gram>> {
+    fn gram(&self, history: Option<&History>) -> Result<Option<Gram>> {
         let features = self.features()?;
         let rows = features.iter().map(|block| block.rows).sum();
-        if is_short(rows, widths(&features[0]).iter().sum()) {
+        if history.is_none() && is_short(rows, widths(&features[0]).iter().sum()) {
             return Ok(None);
         }
         let partials = features.iter().zip(&self.blocks);
         let partials =
             partials.map(|(x, (block, _))| Gram::of(x, floats(block, 1), floats(block, 2)));
-        let mut gram = partials.reduce(|mut all, partial| {
-            all.merge(&partial);
-            all
-        });
+        let mut gram = match history {
+            Some(history) => history.replay(partials),
+            None => Gram::merged(partials),
+        };
         let affines: Vec<_> = features[0].features.iter().map(|feature| feature.affine).collect();
         gram.iter_mut().for_each(|gram| gram.rescale(&affines));
         Ok(gram)
@@ -87,9 +88,14 @@ pub fn by_gram_or_rows<O, T>(
     from_gram: impl FnOnce(&Gram) -> Result<T, Unfit>,
     from_rows: impl FnOnce(&Design, &[f64]) -> Result<T, Unfit>,
 ) -> Result<(T, Compaction)> {
-    let (gram, training) = match batch.variants[0].states.first() {
-        Some(state) => (Some(super::gram::read(state)?), None),
-        None => Training::load(rows).and_then(|training| Ok((training.gram()?, Some(training))))?,
+    let (gram, training) = match batch.variants[0].states.first().map(gram::read).transpose()? {
+        Some((gram, _)) if gram.is_held() || !is_narrow(&gram.widths, &gram.sparse) => {
+            (Some(gram), None)
+        }
+        summed => {
+            let training = Training::load(rows)?;
+            (training.gram(summed.as_ref().map(|(_, history)| history))?, Some(training))
+        }
     };
     if let Some(gram) = gram.filter(suits) {
         return Ok((from_gram(&gram)?, Compaction::default()));

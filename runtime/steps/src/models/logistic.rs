@@ -71,7 +71,7 @@ impl Operator for Logistic {
         // A Hessian grows with the square of the width, until a cheaper method takes over.
         let each = rows * (1.2e-8 + width * (1.2e-9 + 3e-11 * width.min(800.0)));
         Cost {
-            shared: 3e-9 * rows * width,
+            shared: 5e-9 * rows * width,
             each: if self.l1_ratio > 0.0 { 2.0 * each } else { each },
             bytes: rows * (24.0 + width * if self.l1_ratio > 0.0 { 20.0 } else { 8.0 }),
             bytes_each: 8.0 * (rows + width * (24.0 + width.min(4096.0))),
