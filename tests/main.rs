@@ -3,6 +3,7 @@
 mod cluster;
 mod command_line;
 mod features;
+mod docs;
 mod golden;
 mod harness;
 mod leaks;
@@ -11,6 +12,7 @@ mod mechanism;
 mod peers;
 mod properties;
 mod render;
+mod saved;
 mod search;
 mod table;
 mod tables;
