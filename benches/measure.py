@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import subprocess
 import tempfile
 import time
@@ -36,20 +35,19 @@ class Sheaf:
         options = parser.parse_args()
         return Sheaf(options.sheaf.resolve(), options.folder.resolve())
 
+    def command(self, *words: str | Path, given: str = "") -> Measured:
+        """GNU time starts it, since a child of this process would count this one's memory too."""
+        command = ["/usr/bin/time", "--format=%U %S %M", self.binary, *words]
+        start = time.perf_counter()
+        ran = subprocess.run(command, input=given, capture_output=True, text=True, cwd=self.inputs)
+        seconds = time.perf_counter() - start
+        if ran.returncode != 0:
+            raise RuntimeError(f"sheaf failed on:\n{given}\n{ran.stderr}")
+        user, system, kilobytes = map(float, ran.stderr.split()[-3:])
+        return Measured(seconds, user + system, kilobytes / 1024, ran.stdout)
+
     def once(self, pipeline: str, *options: str, command: str = "run") -> Measured:
-        with tempfile.TemporaryFile("w+") as source, tempfile.TemporaryFile("w+") as out:
-            source.write(pipeline)
-            source.seek(0)
-            words = [str(self.binary), command, "-", "--no-cache", "--quiet", *options]
-            start = time.perf_counter()
-            process = subprocess.Popen(words, stdin=source, stdout=out, cwd=self.inputs)
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - start
-            if status != 0:
-                raise RuntimeError(f"sheaf failed on:\n{pipeline}")
-            out.seek(0)
-            cpu_seconds = usage.ru_utime + usage.ru_stime
-            return Measured(seconds, cpu_seconds, usage.ru_maxrss / 1024, out.read())
+        return self.command(command, "-", "--no-cache", "--quiet", *options, given=pipeline)
 
     def median(self, pipeline: str, *options: str, command: str = "run") -> Measured:
         """The middle run of three."""

@@ -14,7 +14,9 @@ def main() -> None:
     weather = pd.read_csv(SOURCE / "weather.csv")
     keys, readings = ["origin", "time_hour"], ["temp", "wind_speed", "pressure", "visib"]
     schedule = ["flight_id", "month", "sched_dep_time", "dep_delay", "distance", "carrier"]
-    sample = flights.sample(2500, random_state=0).sort_index().merge(weather[keys + readings], "left")
+    sample = (
+        flights.sample(2500, random_state=0).sort_index().merge(weather[keys + readings], "left")
+    )
     table = sample[[*schedule, "origin", *readings, "arr_delay"]].round(1).convert_dtypes()
     table.to_csv(HERE / "flights.csv", index=False)
 

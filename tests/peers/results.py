@@ -30,7 +30,9 @@ def regression():
     model = f"{start('diabetes')} | ridge | fit"
     yield Case("coefficients", f"{model} | inspect", rows)
     rows = [{"mae": mean_absolute_error(y[:50], fitted.predict(x[:50]))}]
-    yield Case("test set", f'read("diabetes.csv") | limit(50) | predict({model}) | score(mae)', rows)
+    yield Case(
+        "test set", f'read("diabetes.csv") | limit(50) | predict({model}) | score(mae)', rows
+    )
 
 
 def classification():
