@@ -1,4 +1,4 @@
-"""What the recording scripts share. Each is run by hand, with benches/requirements.txt installed."""
+"""What the recording scripts share. They need benches/requirements.txt."""
 
 import json
 from dataclasses import asdict, dataclass, field
