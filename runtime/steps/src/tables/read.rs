@@ -76,11 +76,11 @@ fn lower(cx: &mut Lowering) -> Lowered {
         "sheet": text("sheet")?,
     });
     let table = cx.describe("path", &options)?;
-    let path: String = cx.arg("path")?;
+    let path = cx.path("path")?.0;
     let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
     cx.scan(name.into(), &table);
-    let (path, columns) = (cx.path("path")?.0, cx.frame.columns.clone());
-    cx.frame.attach(Reading { path, options, label: name.into(), rows: cx.frame.rows, columns });
+    let (label, columns) = (name.into(), cx.frame.columns.clone());
+    cx.frame.attach(Reading { path, options, label, rows: cx.frame.rows, columns });
     Ok(())
 }
 
