@@ -2,8 +2,8 @@
 
 mod cluster;
 mod command_line;
-mod features;
 mod docs;
+mod features;
 mod golden;
 mod harness;
 mod leaks;

@@ -84,6 +84,7 @@ impl Registry {
         r.add(forest::STEP, &[]);
         r.add(boost::STEP, &[Runner::gather::<boost::Boost>()]);
         r.add_operators(&[Runner::map::<ensemble::Walk>(), Runner::map::<ensemble::Likeliest>()]);
+        r.add_operators(&[Runner::derive::<ensemble::Importances>()]);
 
         r.add(threshold::STEP, &[Runner::map::<threshold::Cut>()]);
         r.add(

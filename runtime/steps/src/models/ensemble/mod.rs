@@ -1,15 +1,17 @@
 //! What `tree`, `forest` and `boost` have in common: their training rows, state and predictions.
 
+mod importance;
 mod predict;
 mod state;
 
 use arrow::datatypes::DataType;
 use rayon::prelude::*;
-use sheaf_compiler::lower::{Features, Target};
+use sheaf_compiler::lower::{Features, Figure, Target};
 use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Over, Properties, types};
 use sheaf_kernels::block::{Block, Values};
 use sheaf_kernels::trees::{self, Bins, TooLarge, Training};
 
+pub use self::importance::Importances;
 pub use self::predict::{Likeliest, Walk};
 pub use self::state::states;
 use crate::load::{self, Loaded, Nulls};
@@ -42,6 +44,7 @@ pub fn lower<O: Operator>(
     };
     let mut fitted = model::fitted(cx, features, prediction);
     fitted.probabilities = probabilities;
+    fitted.figures = Some((Figure::Importance, cx.derive(Importances, &[trees])));
     model::finish(cx, fitted)
 }
 

@@ -1,0 +1,28 @@
+//! Each feature's share of a model's gain, for `inspect`.
+
+use serde::{Deserialize, Serialize};
+use sheaf_compiler::Operator;
+
+use crate::operator::{Batch, Derive, Outputs};
+use crate::results::inspect;
+
+#[derive(Serialize, Deserialize)]
+pub struct Importances;
+
+impl Operator for Importances {
+    const NAME: &'static str = "importances";
+
+    fn label(&self) -> String {
+        "add up the gains".into()
+    }
+}
+
+impl Derive for Importances {
+    fn derive(batch: &Batch<Self>) -> Outputs {
+        batch.each(|variant| {
+            let (model, _) = super::state::model(&variant.states[0])?;
+            let columns = inspect::columns_of(model.widths.iter().map(|width| *width as usize));
+            Ok(inspect::figures(columns, Vec::new(), model.importances()))
+        })
+    }
+}
