@@ -49,6 +49,7 @@ pub struct Variant {
 /// The rows, and what is worked out once about them.
 pub struct Rows<'a, S> {
     source: &'a S,
+    positions: &'a [u64],
     weights: Option<&'a [f64]>,
     width: usize,
     dense_width: usize,
@@ -57,7 +58,12 @@ pub struct Rows<'a, S> {
 }
 
 impl<'a, S: Source> Rows<'a, S> {
-    pub fn new(source: &'a S, weights: Option<&'a [f64]>) -> Result<Self, S::Error> {
+    /// `positions` has each row's place in its table, which says which rows are the first.
+    pub fn new(
+        source: &'a S,
+        positions: &'a [u64],
+        weights: Option<&'a [f64]>,
+    ) -> Result<Self, S::Error> {
         let (mut norms, mut sums, mut dense_width) = (Vec::new(), Vec::new(), 0);
         source.pass(&mut |matrix| {
             dense_width = matrix.dense_width();
@@ -69,6 +75,7 @@ impl<'a, S: Source> Rows<'a, S> {
         let variance = mean_norm - sums.iter().map(|sum| (sum / count).powi(2)).sum::<f64>();
         Ok(Self {
             source,
+            positions,
             weights,
             width: sums.len(),
             dense_width,

@@ -228,10 +228,10 @@ impl Points {
     }
 }
 
-/// Each neighbour's row and its share of the vote: equal, or by the inverse of its distance. Then
-/// rows at no distance, if there are any, share the whole vote. `row_weights` multiply the shares,
-/// unless that leaves no vote at all.
-pub fn shares<'a>(
+/// Each neighbour's row and the weight of its vote: 1, or the inverse of its distance. Then rows at
+/// no distance, if there are any, have the only votes. `row_weights` multiply the weights, unless
+/// that leaves no vote at all.
+pub fn votes<'a>(
     neighbours: &'a [Neighbour],
     by_distance: bool,
     row_weights: Option<&'a [f64]>,
@@ -247,6 +247,5 @@ pub fn shares<'a>(
     let weight = move |n: &Neighbour| {
         closeness(n) * row_weights.map_or(1.0, |weights| weights[n.row as usize])
     };
-    let total: f64 = neighbours.iter().map(weight).sum();
-    neighbours.iter().map(move |neighbour| (neighbour.row as usize, weight(neighbour) / total))
+    neighbours.iter().map(move |neighbour| (neighbour.row as usize, weight(neighbour)))
 }

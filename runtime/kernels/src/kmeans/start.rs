@@ -39,7 +39,7 @@ pub fn choose<S: Source>(
     let rows_of = |start: &(&Variant, usize)| {
         let Variant { clusters, init, .. } = *start.0;
         match init {
-            Init::First => (0..clusters).collect(),
+            Init::First => first(rows.positions, clusters),
             Init::Random => at_random(rows, clusters, random.keyed(start.1 as u64)),
             Init::PlusPlus => {
                 let own = seedings.iter().filter(|seeding| seeding.key == key(start));
@@ -48,6 +48,13 @@ pub fn choose<S: Source>(
         }
     };
     Ok(starts.iter().map(rows_of).collect())
+}
+
+fn first(positions: &[u64], count: usize) -> Vec<usize> {
+    let mut rows: Vec<usize> = (0..positions.len()).collect();
+    // A stable sort is quick on the runs, already in order, that a split leaves.
+    rows.sort_by_key(|&row| positions[row]);
+    rows[..count].to_vec()
 }
 
 /// Distinct rows, each drawn with a chance that follows its weight.

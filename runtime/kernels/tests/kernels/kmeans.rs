@@ -20,7 +20,8 @@ impl Source for Parts {
 }
 
 fn centres(parts: Vec<Matrix>, weights: Option<&[f64]>, variants: &[Variant]) -> Vec<Vec<f32>> {
-    fit(&Rows::new(&Parts(parts), weights).unwrap(), variants, &Random::new(1)).unwrap()
+    let positions: Vec<u64> = (0..parts.iter().map(Matrix::rows).sum::<usize>() as u64).collect();
+    fit(&Rows::new(&Parts(parts), &positions, weights).unwrap(), variants, &Random::new(1)).unwrap()
 }
 
 fn variant(clusters: usize, init: Init) -> Variant {

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use sheaf_kernels::knn::{Index, Metric, Neighbour, shares};
+use sheaf_kernels::knn::{Index, Metric, Neighbour, votes};
 use sheaf_kernels::matrix::{Matrix, MatrixBuilder};
 
 use crate::table::{Table, WIDTHS, squared_distance};
@@ -82,7 +82,7 @@ fn ties_go_to_the_earliest_rows_and_twins_take_the_whole_vote() {
     let found =
         search(&known, &Table::new(vec![vec![100.0]], 1), Metric::Euclidean, &[], 4).remove(0);
     assert_eq!(
-        shares(&found, true, None).collect::<Vec<_>>(),
-        [(100, 0.5), (350, 0.5), (99, 0.0), (101, 0.0)]
+        votes(&found, true, None).collect::<Vec<_>>(),
+        [(100, 1.0), (350, 1.0), (99, 0.0), (101, 0.0)]
     );
 }

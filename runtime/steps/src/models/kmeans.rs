@@ -1,6 +1,7 @@
 //! `kmeans`: Lloyd's k-means, with all variants in one loop over the rows.
 
-use arrow::datatypes::DataType;
+use arrow::array::AsArray;
+use arrow::datatypes::{DataType, UInt64Type};
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::value::Value;
 use sheaf_compiler::{
@@ -64,7 +65,8 @@ fn lower(cx: &mut Lowering) -> Lowered {
     };
     let (clusters, max_rounds) = (cx.arg("n_clusters")?, cx.arg("max_iter")?);
     let op = Lloyd { clusters, init, starts, max_rounds, tolerance: cx.arg("tol")?, seed };
-    let inputs: Vec<_> = [features.list].into_iter().chain(weight).collect();
+    let position = cx.frame.model.split.as_ref().map(|split| split.position);
+    let inputs: Vec<_> = [features.list].into_iter().chain(position).chain(weight).collect();
     let centres = cx.gather(op, Over::Training, &inputs, &[])?;
 
     let cluster =
@@ -112,7 +114,7 @@ impl Operator for Lloyd {
             shared: (rows * 1e-9 + visits * 2e-10) * width,
             each: starts * visits * (2e-8 + width * (5e-11 + clusters * 2e-12)),
             // Rows that do not fit are loaded again each round.
-            bytes: 12.0 * rows,
+            bytes: 20.0 * rows,
             bytes_each: starts * (rows * (40.0 + clusters / 4.0) + 20.0 * clusters * width),
             per_class: false,
             spreads: true,
@@ -125,15 +127,17 @@ struct Training<'a> {
     rows: &'a dyn Rows,
     layout: Layout,
     held: Option<Matrix>,
+    positions: Vec<u64>,
     weights: Option<Vec<f64>>,
 }
 
 impl<'a> Training<'a> {
     fn load(rows: &'a dyn Rows, memory: usize) -> Result<Self> {
         let (mut loader, mut weights) = (Loader::new(rows.at_most(), true), None);
-        let (mut fits, mut layout) = (None, None::<Layout>);
+        let (mut fits, mut layout, mut positions) = (None, None::<Layout>, Vec::new());
         matrices::for_each_block(rows, |block| {
-            matrices::push_weights(&mut weights, block, 1);
+            positions.extend_from_slice(block.array(1).as_primitive::<UInt64Type>().values());
+            matrices::push_weights(&mut weights, block, 2);
             if block.rows == 0 {
                 return Ok(());
             }
@@ -154,7 +158,7 @@ impl<'a> Training<'a> {
             None => loader.finish().map(|(layout, matrix)| (layout, Some(matrix)))?,
         };
         matrices::check_weights(weights.as_deref())?;
-        Ok(Self { rows, layout, held, weights })
+        Ok(Self { rows, layout, held, positions, weights })
     }
 }
 
@@ -177,7 +181,7 @@ impl Source for Training<'_> {
 impl Gather for Lloyd {
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
         let training = Training::load(rows, batch.task.memory)?;
-        let rows = kmeans::Rows::new(&training, training.weights.as_deref())?;
+        let rows = kmeans::Rows::new(&training, &training.positions, training.weights.as_deref())?;
         matrices::check_norms(rows.squared_norms())?;
         let (count, layout) =
             (rows.squared_norms().len(), matrices::layout_array(&training.layout));

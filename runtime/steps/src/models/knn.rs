@@ -17,7 +17,7 @@ use sheaf_kernels::matrix::Matrix;
 use super::groups::{by_groups, distinct, same_state};
 use super::matrices::{self, Keep, Kept, LOADS};
 use crate::operator::{
-    Batch, Block, Gather, Map, Outputs, Record, Result, Rows, Runner, State, Variant,
+    Batch, Block, Derive, Gather, Map, Outputs, Record, Result, Rows, Runner, State, Variant,
 };
 use crate::{fail, load, model};
 
@@ -43,8 +43,13 @@ pub const STEP: Step = Step::new(
     lower,
 );
 
-pub fn operators() -> [Runner; 3] {
-    [Runner::gather::<Answers>(), Runner::map::<Search>(), Runner::map::<Vote>()]
+pub fn operators() -> [Runner; 4] {
+    [
+        Runner::gather::<Answers>(),
+        Runner::derive::<Enough>(),
+        Runner::map::<Search>(),
+        Runner::map::<Vote>(),
+    ]
 }
 
 fn lower(cx: &mut Lowering) -> Lowered {
@@ -60,9 +65,11 @@ fn lower(cx: &mut Lowering) -> Lowered {
         &[],
     )?;
 
+    let enough = cx.derive(Enough { neighbours: cx.arg("n_neighbors")? }, &[answers]);
     let op = Search { metric, neighbours: cx.arg("n_neighbors")? };
-    let found = cx.map(op, &[features.list], &[known], ("neighbours", DataType::LargeList(item())));
-    let states: Vec<_> = [answers].into_iter().chain(target.classes).collect();
+    let found =
+        cx.map(op, &[features.list], &[known, enough], ("neighbours", DataType::LargeList(item())));
+    let states: Vec<_> = [answers, enough].into_iter().chain(target.classes).collect();
     let vote = |cx: &mut Lowering, gives, column| {
         let by_distance = cx.arg::<String>("weights")? == "distance";
         Lowered::Ok(cx.map(Vote { by_distance, gives }, &[found.node], &states, column))
@@ -97,6 +104,33 @@ impl Gather for Answers {
         let record = Record::new().field("targets", all.array(0).clone());
         let state = record.numbers("weights", weights.unwrap_or_default()).finish();
         batch.each(|_| Ok(state.clone()))
+    }
+}
+
+/// Fails if there are fewer training rows than neighbours. As a state, it lets such a `by:` group
+/// predict null, where a failure of the search would fail every group.
+#[derive(Serialize, Deserialize)]
+struct Enough {
+    neighbours: usize,
+}
+
+impl Operator for Enough {
+    const NAME: &'static str = "enough neighbours";
+
+    fn label(&self) -> String {
+        "check the number of rows".into()
+    }
+}
+
+impl Derive for Enough {
+    fn derive(batch: &Batch<Self>) -> Outputs {
+        batch.each(|variant| {
+            let (wanted, rows) = (variant.op.neighbours, variant.states[0].field("targets")?.len());
+            if wanted > rows {
+                fail!("{wanted} neighbours need as many training rows, but there are {rows}");
+            }
+            Ok(Record::new().number("rows", rows as u64).finish())
+        })
     }
 }
 
@@ -179,11 +213,7 @@ fn search_all(variants: &[&Variant<Search>], block: &Block) -> Outputs {
     let loaded: Vec<Result<usize>> = leaders.iter().map(add_space).collect();
     let ask = |(variant, place): (&&Variant<Search>, usize)| {
         let (space, wanted) = (loaded[place].clone()?, variant.op.neighbours);
-        let Space { known, most, .. } = &mut spaces[space];
-        if wanted > known.rows() {
-            fail!("{wanted} neighbours need as many training rows, but there are {}", known.rows());
-        }
-        *most = wanted.max(*most);
+        spaces[space].most = wanted.max(spaces[space].most);
         Ok((space, wanted))
     };
     let requests: Vec<Result<(usize, usize)>> = variants.iter().zip(places).map(ask).collect();
@@ -266,22 +296,25 @@ impl Map for Vote {
             let rows = lists
                 .offsets()
                 .windows(2)
-                .map(|ends| knn::shares(list(ends), op.by_distance, weights));
+                .map(|ends| knn::votes(list(ends), op.by_distance, weights));
             if let Gives::Mean = op.gives {
                 let targets = states[0].numbers::<f64>("targets")?;
-                return Ok(load::float_column(
-                    rows.map(|shares| shares.map(|(row, share)| share * targets[row]).sum())
-                        .collect(),
-                ));
+                let add = |(sum, total), (row, vote): (usize, f64)| {
+                    (sum + vote * targets[row], total + vote)
+                };
+                let sums = rows.map(|votes| votes.fold((0.0, 0.0), add));
+                return Ok(load::float_column(sums.map(|(sum, total)| sum / total).collect()));
             }
             let (targets, classes) =
-                (states[0].numbers::<u32>("targets")?, states[1].array().len());
+                (states[0].numbers::<u32>("targets")?, states[2].array().len());
             let (mut votes, mut winners, mut table) = (vec![0.0; classes], Vec::new(), Vec::new());
-            for shares in rows {
+            for cast in rows {
                 votes.fill(0.0);
-                shares.for_each(|(row, share)| votes[targets[row] as usize] += share);
+                cast.for_each(|(row, vote)| votes[targets[row] as usize] += vote);
+                // Divided last, so that a unanimous vote is exactly 1 and ranks with its like.
+                let total: f64 = votes.iter().sum();
                 match op.gives {
-                    Gives::Shares => table.extend_from_slice(&votes),
+                    Gives::Shares => table.extend(votes.iter().map(|vote| vote / total)),
                     _ => winners.push((0..classes).fold(0, |best, class| {
                         if votes[class] > votes[best] { class } else { best }
                     }) as u32),
