@@ -156,7 +156,9 @@ pub fn compile(
             options.written.contains(&output.statement) || waiting.contains(&output.statement);
         !is_left || matches!(output.to, plan::Destination::Decision { .. })
     });
-    if let Some(index) = waiting.first().filter(|_| outputs.is_empty() && errors.is_empty()) {
+    // A rehearsal asks for nothing, so it may well wait with nothing to run.
+    let is_stuck = outputs.is_empty() && errors.is_empty() && options.rehearsal.is_none();
+    if let Some(index) = waiting.first().filter(|_| is_stuck) {
         let message = "this reads a file that cannot be written before it";
         let help = "statements must not read each other's outputs in a circle";
         errors.push(Diagnostic::new(program.statements[*index].chain.span, message, help));

@@ -52,6 +52,7 @@ pub fn describe(data_type: &DataType) -> &'static str {
         _ if is_text(data_type) => "text",
         _ if data_type.is_integer() => "whole numbers",
         _ if data_type.is_numeric() => "numbers",
+        _ if is_sparse_vector(data_type) => "sparse vectors",
         _ if is_numeric(data_type) => "vectors",
         _ if data_type.is_temporal() => "dates or times",
         DataType::Boolean => "true and false",

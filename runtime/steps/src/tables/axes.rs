@@ -82,7 +82,8 @@ impl Axes {
             let mut values = read.map(|((name, _), array)| {
                 format!("{name} = {}", array_value_to_string(array, *variant).unwrap_or_default())
             });
-            task.notes.add(Note::Failed(values.join(", "), error.to_string()));
+            let values = Some(values.join(", ")).filter(|values| !values.is_empty());
+            task.notes.add(Note::Failed(values.unwrap_or("null".into()), error.to_string()));
         }
         Ok(())
     }
