@@ -151,7 +151,7 @@ fn stats_name_the_workers_and_count_their_slots() {
 #[test]
 fn a_failed_run_gives_the_local_error_and_leaves_nothing() {
     let cluster = Cluster::start(&["1"]);
-    let pipeline = "read(\"iris.csv\") | target(target) | folds(3) | pca(numeric(), 99) | svm | score(accuracy)";
+    let pipeline = "read(\"iris.csv\") | target(target) | folds(3) | pca(n_components: 99) | svm | score(accuracy)";
     let (here, there) =
         (run_here(pipeline, &["--fail-fast"]), cluster.run(pipeline, &["--fail-fast"]));
     assert_eq!((there.status, there.err), (1, here.err));

@@ -8,7 +8,7 @@ use super::{Cluster, Process, command, names_in, run_here, svm};
 use crate::harness::{Ran, root};
 
 /// Two tasks, of which the first to start would take days.
-const ENDLESS: &str = "param epochs = [1, 1000000000]
+const ENDLESS: &str = "param epochs = sweep(1, 1000000000)
     read(\"digits.csv\") | target(target) | holdout(0.2) | svm(epochs: $epochs) | score(accuracy)";
 
 /// The limit only keeps a broken build from hanging the suite.
