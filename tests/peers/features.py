@@ -70,7 +70,8 @@ def steps(name, step):
     named = [
         f"{column}: {sql}" for column, sql in formulas.items() if column in re.split(r"\W", step)
     ]
-    return f'read("{name}.csv") | derive(id: row_number() over ()) | derive({", ".join(named)}) | target(target)'
+    numbered = f'read("{name}.csv") | derive(id: row_number() over ())'
+    return f"{numbered} | derive({', '.join(named)}) | target(target)"
 
 
 def cell(row):

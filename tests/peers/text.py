@@ -130,7 +130,8 @@ def glosses():
     )
     yield scored(
         "sparse gaussian",
-        f'{TOPICS} | tfidf(gloss, min_df: 2) | naive_bayes(kind: "gaussian", var_smoothing: $share)',
+        f"{TOPICS} | tfidf(gloss, min_df: 2)"
+        ' | naive_bayes(kind: "gaussian", var_smoothing: $share)',
         judge,
         lambda share: (TfidfVectorizer(min_df=2), DENSE, GaussianNB(var_smoothing=share)),
         share=(1e-9, 0.1),
@@ -193,7 +194,8 @@ def tables():
             {"selected": list(row)}
             for row in SelectKBest(f_regression, k=k).fit_transform(x, y)[:2]
         ]
-        steps = f'read("diabetes.csv") | drop(fold) | target(target, task: "regression") | select_best({k})'
+        steps = 'read("diabetes.csv") | drop(fold) | target(target, task: "regression")'
+        steps += f" | select_best({k})"
         yield Case(f"diabetes, the best {k}", steps, rows)
 
 
