@@ -8,6 +8,7 @@ mod golden;
 mod harness;
 mod leaks;
 mod linear;
+mod little_memory;
 mod mechanism;
 mod peers;
 mod properties;
