@@ -116,6 +116,8 @@ struct Enough {
 
 impl Operator for Enough {
     const NAME: &'static str = "enough neighbours";
+    // As one unit, so that the searches that wait for it are one unit too.
+    const PROPERTIES: Properties = Properties::FUSES;
 
     fn label(&self) -> String {
         "check the number of rows".into()
