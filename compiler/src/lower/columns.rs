@@ -11,6 +11,9 @@ use crate::plan::{Kind, NodeId};
 use crate::types;
 use crate::value::{Picks, Selector, Value, ValueKind};
 
+/// Up to this many names are looked for one by one.
+const SEARCHED: usize = 16;
+
 /// The columns that a model reads: all that have no role.
 #[derive(Clone, Debug)]
 pub struct Features {
@@ -48,9 +51,12 @@ impl Frame {
 
     /// The columns that a name, a selector or a list of them picks, each once.
     pub fn pick(&self, value: &Value) -> Result<Vec<Column>, Diagnostic> {
-        let exact: HashMap<&str, &Column> = self.columns.iter().map(|c| (&*c.name, c)).collect();
+        // Every variant comes through here, so the index is only built for a long list of names.
+        let leaves = value.leaves();
+        let indexed = self.columns.iter().filter(|_| leaves.len() > SEARCHED);
+        let exact: HashMap<&str, &Column> = indexed.map(|c| (&*c.name, c)).collect();
         let mut picked = Vec::new();
-        for leaf in value.leaves() {
+        for leaf in leaves {
             match (&leaf.kind, leaf.text()) {
                 (ValueKind::Null, _) => {}
                 (ValueKind::Selector(selector), _) => {
