@@ -8,6 +8,7 @@ import sys
 
 from measure import Sheaf
 
+LEVELS = ("shuffle", "map")
 WIDE = """read("fashion.parquet") | filter(label < {classes}) | target(label) | keep(fold)
     | {split} | scale(numeric(), method: "maxabs")"""
 NARROW = """read("flights.csv")
@@ -21,7 +22,7 @@ SHAPES = [
     ("wide", 1, 20, WIDE.format(classes=10, split="holdout(0.2)"), "[]"),
     ("wide", 3, 20, WIDE.format(classes=10, split="folds(3)"), "[]"),
     ("wide", 10, 20, WIDE.format(classes=2, split="folds(10)"), "[]"),
-    ("wide", 1, 200, WIDE.format(classes=2, split="holdout(0.2)"), "[]"),
+    ("wide", 1, 200, WIDE.format(classes=2, split="holdout(0.5)"), "[]"),
     ("narrow", 1, 50, NARROW.format(keys=1, split="holdout(0.2)"), "[]"),
     ("narrow", 5, 2, NARROW.format(keys=1, split="folds(5)"), "[]"),
     ("narrow", 3, 20, NARROW.format(keys=1, split="folds(3)"), "[]"),
@@ -37,12 +38,16 @@ def main() -> None:
     )
     worst = 0.0
     for rows, groups, variants, start, by in SHAPES:
-        model = f"svm(alpha: logspace(1e-5, 1e-1, {variants}), by: {by})"
+        model = f"svm(alpha: logspace(1e-5, 1e-1, {variants}), epochs: 3, by: {by})"
         pipeline = f"{start} | {model} | score(accuracy)"
         bundles = max(unit.get("bundles", 0) for unit in sheaf.units(pipeline))
-        auto, *levels = (
-            sheaf.median(pipeline, "--share", level).seconds for level in ("auto", "shuffle", "map")
-        )
+        auto = sheaf.median(pipeline).seconds
+        levels = [sheaf.once(pipeline, "--share", level).seconds for level in LEVELS]
+        # A level that is far behind needs no second look.
+        levels = [
+            once if once > 1.5 * auto else sheaf.median(pipeline, "--share", level).seconds
+            for level, once in zip(LEVELS, levels, strict=True)
+        ]
         worst = max(worst, auto / min(levels))
         times = " | ".join(f"{seconds:.2f}" for seconds in (auto, *levels))
         print(f"| {rows} | {groups} | {variants} | {bundles} | {times} |", flush=True)

@@ -59,7 +59,9 @@ def cases():
     step = "svm(alpha: 0.1, epochs: 200)"
     yield one("cancer", step, SGDClassifier(**converged), "roc_auc", 0.001)
     step = "svm(alpha: 0.1, epochs: 200, class_weight: [malignant: 10])"
-    yield one("cancer", step, SGDClassifier(class_weight={"malignant": 10}, **converged), "recall", 0.01)
+    yield one(
+        "cancer", step, SGDClassifier(class_weight={"malignant": 10}, **converged), "recall", 0.01
+    )
 
     yield one("cancer", "svc", SVC(), "roc_auc", 1e-4, scaled=False)
     yield one("cancer", 'svc(gamma: "auto", C: 3)', SVC(gamma="auto", C=3), "roc_auc", 1e-4)
