@@ -48,8 +48,11 @@ GAPS = "derive(s5: case when age % 4 <> 0 then s5 end)"
 BANDS = "derive(bmi: 'band ' || cast(floor(bmi / 2) as int))"
 
 
-def draws(step, settings):
-    return step != "boost" or "subsample" in settings
+def seeds_for(step, settings, metric):
+    if step == "boost" and "subsample" not in settings:
+        return 1
+    # An unpruned tree's error moves by 1% from seed to seed, too much for ten to resolve 1%.
+    return 4 * SEEDS if (step, settings, metric) == ("tree", {}, "rmse") else SEEDS
 
 
 def written(step, settings):
@@ -65,11 +68,9 @@ def score(step, settings, data, metric, seed):
 
 
 def cases(name, begin, data, models, metric):
-    """One case for the models that draw at random, and one for those that need a single run."""
-    for seeds in (SEEDS, 1):
-        chosen = {f"m{at}": m for at, m in enumerate(models) if draws(*m) == (seeds > 1)}
-        if not chosen:
-            continue
+    """A case for each number of seeds that the models need."""
+    for seeds in sorted({seeds_for(*model, metric) for model in models}):
+        chosen = {f"m{at}": m for at, m in enumerate(models) if seeds_for(*m, metric) == seeds}
         choices = ", ".join(f"{label}: {written(*model)}" for label, model in chosen.items())
         rows = [
             {"choice": label, metric: np.mean([score(*m, data, metric, s) for s in range(seeds)])}
@@ -83,7 +84,7 @@ def cases(name, begin, data, models, metric):
 def all_cases():
     for name in CLASSIFICATION:
         yield from cases(name, start(name), load(name), FOR_CLASSES, "accuracy")
-        exact = [model for model in FOR_CLASSES if not draws(*model)]
+        exact = [model for model in FOR_CLASSES if seeds_for(*model, "log_loss") == 1]
         yield from cases(name, start(name), load(name), exact, "log_loss")
     x, y, folds = load("diabetes")
     begin = start("diabetes")
