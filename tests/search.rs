@@ -40,7 +40,7 @@ fn halving_scores_only_its_finalists_in_full() {
     let found = scores(sweep, ", search: 'halving'");
     assert_eq!(
         (found.len(), found.iter().filter(|row| !row["accuracy"].is_null()).count()),
-        (40, 10)
+        (40, 7)
     );
     assert_scores_are_the_grids(&found);
     assert!(best(&found) > best(&scores(sweep, "")) - 0.005);
@@ -50,7 +50,7 @@ fn halving_scores_only_its_finalists_in_full() {
 fn refine_adds_values_around_the_winner() {
     let coarse = "logspace(1e-6, 1, 3)";
     let found = scores(coarse, ", search: 'refine'");
-    assert_eq!(found.len(), 9);
+    assert_eq!(found.len(), 7);
     assert!(found.iter().all(|row| (1e-6..=1.0).contains(&row["alpha"].as_f64().unwrap())));
     assert_scores_are_the_grids(&found);
     assert!(best(&found) >= best(&scores(coarse, "")));

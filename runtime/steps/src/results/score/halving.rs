@@ -1,16 +1,20 @@
-//! Successive halving: every variant gets a little data, and the best quarter get more.
+//! Successive halving: every variant gets a little data, and the best few get more.
 //!
 //! The first rounds use one fold, with ever more of its training rows. The last runs only the other
 //! folds, and adds them to the scores that the finalists already have.
 
-use sheaf_compiler::lower::{Effort, Hint, Upstream, Variant, Variants};
+use sheaf_compiler::lower::{Effort, Upstream, Variant, Variants};
 use sheaf_compiler::{Lowered, Lowering};
 
 use super::ranking::{Tried, ranked};
 use super::trials;
 
-/// Each round keeps one variant in this many, and the next has this many times the rows.
+/// Each round has this many times the rows of the last.
 const FACTOR: usize = 4;
+/// One variant in this many goes on. The best tend to be the dearest and to share the least, so
+/// fewer go on than the rows grow by.
+const KEPT: usize = 6;
+const LEAST_KEPT: usize = 3;
 /// Fewer training rows than this say too little about a variant.
 const LEAST_ROWS: f64 = 500.0;
 
@@ -21,31 +25,13 @@ pub fn search(
 ) -> Lowered<(Variants, Vec<Tried>)> {
     let efforts = efforts(cx, &variants)?;
     let higher_is_better = cx.frame.model.scores[0].higher_is_better;
-    let mut tried = vec![Tried { scores: Ok(Vec::new()), rounds_short: 0 }; variants.all.len()];
+    let mut tried = vec![Tried::default(); variants.all.len()];
     let mut alive: Vec<usize> = (0..tried.len()).collect();
     for (round, &effort) in efforts.iter().enumerate() {
-        let with_effort = |Variant { frame, assignment, .. }: &Variant| {
-            let span = frame.model.split.as_ref().map(|split| split.span).unwrap_or_default();
-            assignment.clone().with_hint(span, Hint::Effort(effort))
-        };
-        let results = trials::run(
-            cx,
-            upstream,
-            alive.iter().map(|at| with_effort(&variants.all[*at])).collect(),
-        )?;
-        for (&at, scores) in alive.iter().zip(results) {
-            let scores = match (effort, &tried[at].scores, scores) {
-                (Effort::OtherFolds, Ok(first), Ok(others)) => Ok(first
-                    .iter()
-                    .zip(others)
-                    .map(|(first, others)| [&first[..], &others].concat())
-                    .collect()),
-                (.., scores) => scores,
-            };
-            tried[at] = Tried { scores, rounds_short: efforts.len() - 1 - round };
-        }
+        trials::run(cx, (upstream, &variants), (&alive, effort), &mut tried)?;
+        alive.iter().for_each(|at| tried[*at].rounds_short = efforts.len() - 1 - round);
         let mut best = ranked(&tried, higher_is_better);
-        best.truncate(alive.len().div_ceil(FACTOR));
+        best.truncate(alive.len().div_ceil(KEPT).max(LEAST_KEPT));
         // One that failed on a sample of the rows may only have had too few, so it goes on.
         let is_sample = matches!(effort, Effort::FirstFold(2..));
         best.sort_unstable();
@@ -60,16 +46,14 @@ pub fn search(
 }
 
 fn efforts(cx: &Lowering, variants: &Variants) -> Lowered<Vec<Effort>> {
-    let mut has_other_folds = true;
-    for variant in &variants.all {
-        let Some(split) = variant.frame.model.split.as_ref().filter(|split| split.holds_out) else {
-            let help = "put `folds(5)` or `holdout(0.2)` before the model";
-            return Err(cx.error_at("search", "halving needs rows that are held out", help));
-        };
-        has_other_folds &= split.count != 1;
+    let holds_out =
+        |variant: &Variant| variant.frame.model.split.as_ref().is_some_and(|split| split.holds_out);
+    if !variants.all.iter().all(holds_out) {
+        let help = "put `folds(5)` or `holdout(0.2)` before the model";
+        return Err(cx.error_at("search", "halving needs rows that are held out", help));
     }
     let rounds = (variants.all.len().max(2) - 1).ilog(FACTOR).max(1) as usize;
-    let mut efforts = match has_other_folds && rounds > 1 {
+    let mut efforts = match trials::can_sift(variants) && rounds > 1 {
         true => vec![Effort::FirstFold(1), Effort::OtherFolds],
         false => vec![Effort::EveryFold],
     };

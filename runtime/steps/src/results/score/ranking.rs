@@ -26,6 +26,12 @@ pub struct Tried {
     pub rounds_short: usize,
 }
 
+impl Default for Tried {
+    fn default() -> Self {
+        Self { scores: Ok(Vec::new()), rounds_short: 0 }
+    }
+}
+
 /// Its states are, for each variant: each metric; with `per_fold`, the folds; and if it
 /// `is_grouped`, the keys and then each metric by key.
 #[derive(Serialize, Deserialize)]

@@ -1,15 +1,21 @@
 //! Finer grids around the winner: each round tries the values halfway to its neighbours on every
-//! axis of numbers. No variant is scored twice, and none lies outside the ranges that were swept.
+//! axis of numbers, and none lies outside the ranges that were swept.
+//!
+//! The coarse grid is scored in full. New variants first meet its winner on one fold, and only the
+//! best of those that beat it there go on to the other folds.
 
 use itertools::Itertools;
-use sheaf_compiler::lower::{Assignment, Upstream, Variants, Wanted};
+use sheaf_compiler::lower::{Assignment, Effort, Upstream, Variants, Wanted};
 use sheaf_compiler::value::{Value, ValueKind};
 use sheaf_compiler::{Lowered, Lowering};
 
 use super::ranking::{Tried, ranked};
 use super::trials;
 
-const ROUNDS: usize = 3;
+/// Without a budget. With one, rounds go on until it is spent.
+const ROUNDS: usize = 2;
+const MOST_ROUNDS: usize = 8;
+const FINALISTS: usize = 2;
 /// With more axes than this, a round moves along one at a time.
 const CROSSED_AXES: usize = 2;
 
@@ -21,18 +27,39 @@ pub fn search(
 ) -> Lowered<(Variants, Vec<Tried>)> {
     let higher_is_better = cx.frame.model.scores[0].higher_is_better;
     let scales: Vec<_> = (0..coarse.axes.len()).map(|axis| Scale::of(&coarse, axis)).collect();
-    let assignments =
-        |variants: &Variants| variants.all.iter().map(|v| v.assignment.clone()).collect_vec();
-    let (mut all, mut tried) = (coarse, Vec::new());
-    for round in 0..=ROUNDS {
-        let new = trials::run(cx, upstream, assignments(&all).split_off(tried.len()))?;
-        tried.extend(new.into_iter().map(|scores| Tried { scores, rounds_short: 0 }));
-        let mut next = around(cx, &all, ranked(&tried, higher_is_better)[0], &scales);
+    let (sifts, known) = (trials::can_sift(&coarse), coarse.all.len());
+    let effort = if sifts { Effort::FirstFold(1) } else { Effort::EveryFold };
+    let (mut all, mut tried) = (coarse, vec![Tried::default(); known]);
+    trials::run(cx, (upstream, &all), (&(0..known).collect_vec(), Effort::EveryFold), &mut tried)?;
+
+    // The coarse winner and the new variants, best first by the first fold.
+    let winner = ranked(&tried, higher_is_better)[0];
+    let contest = |tried: &[Tried]| {
+        let entrants = [winner].into_iter().chain(known..tried.len()).collect_vec();
+        let first_fold = |at: &usize| Tried {
+            scores: tried[*at].scores.clone().map(|scores| vec![vec![scores[0][0]]]),
+            rounds_short: 0,
+        };
+        let order = ranked(&entrants.iter().map(first_fold).collect_vec(), higher_is_better);
+        order.into_iter().map(|at| entrants[at]).collect_vec()
+    };
+    for _ in 0..budget.map_or(ROUNDS, |_| MOST_ROUNDS) {
+        let mut next = around(cx, &all, contest(&tried)[0], &scales);
         next.truncate(budget.map_or(usize::MAX, |budget| budget.saturating_sub(tried.len())));
-        if next.is_empty() || round == ROUNDS {
+        if next.is_empty() {
             break;
         }
-        all = cx.variants(upstream, Wanted::These([assignments(&all), next].concat()))?;
+        let assignments = all.all.into_iter().map(|variant| variant.assignment).chain(next);
+        all = cx.variants(upstream, Wanted::These(assignments.collect()))?;
+        let new = (tried.len()..all.all.len()).collect_vec();
+        tried.resize(all.all.len(), Tried { rounds_short: usize::from(sifts), ..Tried::default() });
+        trials::run(cx, (upstream, &all), (&new, effort), &mut tried)?;
+    }
+    let ahead = contest(&tried).into_iter().take_while(|at| *at != winner);
+    let finalists = ahead.filter(|at| tried[*at].scores.is_ok()).take(FINALISTS).collect_vec();
+    if sifts && !finalists.is_empty() {
+        trials::run(cx, (upstream, &all), (&finalists, Effort::OtherFolds), &mut tried)?;
+        finalists.iter().for_each(|at| tried[*at].rounds_short = 0);
     }
     Ok((all, tried))
 }

@@ -5,13 +5,50 @@ use std::sync::Arc;
 use arrow::array::{AsArray, StringViewArray};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::lower::{Assignment, Upstream, Wanted};
+use sheaf_compiler::lower::{Assignment, Effort, Hint, Upstream, Variant, Variants, Wanted};
 use sheaf_compiler::{Lowered, Lowering, Operator, types};
 
-use super::ranking::{self, Scores};
+use super::ranking::{self, Scores, Tried};
 use crate::operator::{Error, Query, QueryInput, Result, Sink, batch_of};
 
+/// Scores some variants with that much of their splits, and adds to what `tried` knows of them.
 pub fn run(
+    cx: &mut Lowering,
+    (upstream, variants): (&Upstream, &Variants),
+    (chosen, effort): (&[usize], Effort),
+    tried: &mut [Tried],
+) -> Lowered {
+    let with_effort = |at: &usize| {
+        let Variant { frame, assignment, .. } = &variants.all[*at];
+        match frame.model.split.as_ref().filter(|split| split.holds_out) {
+            Some(split) => assignment.clone().with_hint(split.span, Hint::Effort(effort)),
+            None => assignment.clone(),
+        }
+    };
+    for (&at, new) in
+        chosen.iter().zip(ask(cx, upstream, chosen.iter().map(with_effort).collect())?)
+    {
+        tried[at].scores = match (effort, &tried[at].scores, new) {
+            (Effort::OtherFolds, Ok(first), Ok(others)) => Ok(first
+                .iter()
+                .zip(others)
+                .map(|(first, others)| [&first[..], &others].concat())
+                .collect()),
+            (.., new) => new,
+        };
+    }
+    Ok(())
+}
+
+/// Whether every variant has a first fold and others, so that the first alone can sift them.
+pub fn can_sift(variants: &Variants) -> bool {
+    variants
+        .all
+        .iter()
+        .all(|variant| variant.frame.model.split.as_ref().is_some_and(|split| split.count != 1))
+}
+
+fn ask(
     cx: &mut Lowering,
     upstream: &Upstream,
     variants: Vec<Assignment>,
