@@ -17,8 +17,8 @@ def cases(sheaf: Sheaf) -> Iterator[tuple[str, Measured]]:
     svm, bayes = workload("svm"), workload("bayes")
     ten_folds = svm.replace("folds(by: fold)", "keep(fold) | folds(10)")
     libsvm = svm.replace("folds(by: fold)", "folds(3)").replace(".parquet", ".libsvm")
-    yield "svm", sheaf.once(svm)
-    yield "svm, 10 folds", sheaf.once(ten_folds)
+    yield "svm", sheaf.median(svm)
+    yield "svm, 10 folds", sheaf.median(ten_folds)
     yield "svm, 200 alphas", sheaf.once(svm, "--set", "alpha=logspace(1e-5, 1e-1, 200)")
     yield "svm from LIBSVM", sheaf.once(libsvm)
     many = "alpha=logspace(1e-5, 1e-1, 10000)"
