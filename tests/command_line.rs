@@ -160,7 +160,12 @@ fn a_failed_run_leaves_the_old_output() {
 #[test]
 fn a_pipeline_saved_on_windows_runs() {
     let pipeline = "\u{feff}# one row\r\nread('in.csv')\r\n\r\n  | select(n)\r\n";
-    let folder = folder_with(&[("in.csv", "n\n1\n"), ("utf8.sheaf", pipeline)]);
+    let folder = folder_with(&[
+        ("in.csv", "n\n1\n"),
+        ("utf8.sheaf", pipeline),
+        ("cr.sheaf", &pipeline.replace('\n', "")),
+    ]);
+    assert_eq!(sheaf(folder.path(), &["run", "cr.sheaf"], "").ok(), "n\n1\n");
     let utf16: Vec<u8> = pipeline.encode_utf16().flat_map(u16::to_le_bytes).collect();
     fs::write(folder.path().join("utf16.sheaf"), utf16).unwrap();
     assert_eq!(

@@ -32,7 +32,7 @@ pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
     let mut outcome = Ok(());
     while let Some(plan) = next.take() {
         if plan.outputs.is_empty() {
-            let text = "there is nothing to run: every pipeline has a name, and none is written";
+            let text = "there is nothing to run: no pipeline is printed, written or saved";
             notes.push(Note::Count(text.into(), 1));
         }
         receiver.release(plan.waiting.first().copied(), &plan)?;

@@ -21,6 +21,8 @@ pub fn read(arguments: &Compile) -> Result<Input, Failure> {
             }
             _ => Failure::Usage(format!("cannot read {name}: {error}")),
         })?;
+        // A lone carriage return ends a line too, or a comment would swallow the rest.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         Ok(Source { name, text, folder: path.parent().unwrap_or(path).into() })
     };
     let sources =

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt32Array, UInt64Array};
-use arrow::compute::take;
+use arrow::compute::{interleave, take};
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -14,7 +14,7 @@ use sheaf_compiler::{Lowered, Lowering, NodeId, Operator};
 
 use crate::fail;
 use crate::operator::{
-    Batch, Derive, Folds, Outputs, Query, QueryInput, Result, Sink, batch_of, in_order,
+    BLOCK_ROWS, Batch, Derive, Folds, Outputs, Query, QueryInput, Result, Sink, batch_of, in_order,
 };
 use crate::tables::sample;
 
@@ -148,48 +148,60 @@ impl Query for Arrange {
         let state = input.states[0][0].clone()?;
         let (parts, names) = (state.numbers::<u32>("parts")?, state.field("names")?);
         let copies = state.number::<u32>("copies")? as usize;
+        let mut waiting: Vec<Waiting> = (0..names.len()).map(|_| Waiting::default()).collect();
         let mut first = 0;
         for batch in in_order(input.tables[0].as_ref()) {
-            let batch = batch?;
-            for copy in 0..copies {
-                let own = parts.get(copy * parts.len() / copies + first..).unwrap_or_default();
-                route(&batch, first as u64, own, &names, out)?;
+            let batch = Arc::new(batch?);
+            for (copy, row) in (0..copies).cartesian_product(0..batch.num_rows()) {
+                let part = parts
+                    .get(copy * parts.len() / copies + first + row)
+                    .map_or(0, |part| *part as usize);
+                waiting[part].add(&batch, row, first + row);
+                if waiting[part].picks.len() == BLOCK_ROWS {
+                    std::mem::take(&mut waiting[part]).send(part, &names, out)?;
+                }
             }
             first += batch.num_rows();
         }
         if first == 0 {
             fail!("{NO_ROWS}");
         }
-        Ok(())
+        let mut rest = waiting.into_iter().enumerate().filter(|(_, rows)| !rows.picks.is_empty());
+        rest.try_for_each(|(part, rows)| rows.send(part, &names, out))
     }
 }
 
-/// Sends each row of a batch to its part, with its position and its fold's name. With no `parts`,
-/// there is only one.
-fn route(
-    batch: &RecordBatch,
-    first: u64,
-    parts: &[u32],
-    names: &ArrayRef,
-    out: &mut dyn Sink,
-) -> Result<()> {
-    let part_of = |row: &u32| parts.get(*row as usize).copied().unwrap_or(0);
-    let rows: Vec<u32> = (0..batch.num_rows() as u32).sorted_by_key(part_of).collect();
-    let indices = UInt32Array::from(rows.clone());
-    let mut columns = vec![
-        Arc::new(UInt64Array::from_iter_values(rows.iter().map(|row| first + u64::from(*row)))),
-        take(names, &UInt32Array::from_iter_values(rows.iter().map(part_of)), None)?,
-    ];
-    let sorted = batch.columns().par_iter().map(|column| match parts {
-        [] => Ok(column.clone()),
-        _ => take(column, &indices, None),
-    });
-    columns.extend(sorted.collect::<Result<Vec<_>, _>>()?);
-    let sorted = batch_of(columns, rows.len())?;
-    let mut start = 0;
-    for run in rows.chunk_by(|a, b| part_of(a) == part_of(b)) {
-        out.push_to(part_of(&run[0]) as usize, sorted.slice(start, run.len()))?;
-        start += run.len();
+/// One part's next block. Its rows stay where they are until it is full, so each is copied once.
+#[derive(Default)]
+struct Waiting {
+    batches: Vec<Arc<RecordBatch>>,
+    picks: Vec<(usize, usize)>,
+    positions: Vec<u64>,
+}
+
+impl Waiting {
+    fn add(&mut self, batch: &Arc<RecordBatch>, row: usize, position: usize) {
+        if !self.batches.last().is_some_and(|last| Arc::ptr_eq(last, batch)) {
+            self.batches.push(batch.clone());
+        }
+        self.picks.push((self.batches.len() - 1, row));
+        self.positions.push(position as u64);
     }
-    Ok(())
+
+    /// Each row goes with its position and its fold's name.
+    fn send(self, part: usize, names: &ArrayRef, out: &mut dyn Sink) -> Result<()> {
+        let rows = self.picks.len();
+        let name = take(names, &UInt32Array::from_value(part as u32, rows), None)?;
+        let mut columns = vec![Arc::new(UInt64Array::from(self.positions)), name];
+        let picked =
+            (0..self.batches[0].num_columns()).into_par_iter().map(|at| match &self.batches[..] {
+                [whole] if whole.num_rows() == rows => Ok(whole.column(at).clone()),
+                batches => interleave(
+                    &batches.iter().map(|batch| batch.column(at).as_ref()).collect_vec(),
+                    &self.picks,
+                ),
+            });
+        columns.extend(picked.collect::<Result<Vec<_>, _>>()?);
+        out.push_to(part, batch_of(columns, rows)?)
+    }
 }
