@@ -87,7 +87,8 @@ def cases():
         yield from (from_first_rows(name, 3, 0), from_first_rows(name, 300, 0.01))
         yield from (from_many_starts(name, "k-means++"), from_many_starts(name, "random"))
     yield held_out_inertia()
-    # Where features take few values, the largest difference often ties, and ties are the library's choice.
+    # Where features take few values, the largest difference often ties, and each library breaks
+    # ties its own way.
     untied = ("euclidean", "manhattan", "cosine")
     yield knn("wine", KNeighborsClassifier, "accuracy", untied)
     yield knn("digits", KNeighborsClassifier, "accuracy", untied)
