@@ -329,10 +329,6 @@ impl Kind {
     pub fn is_table(self) -> bool {
         matches!(self, Kind::Scan | Kind::Query { .. })
     }
-
-    pub fn is_state(self) -> bool {
-        matches!(self, Kind::Sum { .. } | Kind::Gather(_) | Kind::Derive)
-    }
 }
 
 impl Node {
