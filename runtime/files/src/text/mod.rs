@@ -4,7 +4,6 @@
 
 mod marks;
 mod survey;
-#[cfg(feature = "xlsx")]
 mod workbook;
 
 use std::io::{self, BufReader, Read};
@@ -69,12 +68,7 @@ impl Text {
         let copy =
             |make: &dyn Fn() -> Result<Handle>| COPIES.get((file.clone(), decoding.clone()), make);
         let (handle, start) = match decoding {
-            #[cfg(feature = "xlsx")]
             Decoding::Sheet(name) => (copy(&|| workbook::as_csv(&stored, name.as_deref()))?, 0),
-            #[cfg(not(feature = "xlsx"))]
-            Decoding::Sheet(_) => {
-                return Err(Error::reading(&file.path, "this build lacks the `xlsx` feature"));
-            }
             Decoding::Encoding(label) => {
                 let encoding = label
                     .as_deref()

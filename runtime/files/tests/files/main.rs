@@ -9,7 +9,6 @@ mod libsvm;
 mod outside;
 mod paths;
 mod write;
-#[cfg(feature = "xlsx")]
 mod xlsx;
 
 use arrow::array::{ArrayRef, RecordBatch};
