@@ -3,6 +3,7 @@
 mod cluster;
 mod command_line;
 mod docs;
+mod exact;
 mod features;
 mod golden;
 mod harness;

@@ -5,6 +5,7 @@
 
 pub mod bayes;
 pub mod block;
+mod branch;
 mod descent;
 pub mod design;
 pub mod distance;
@@ -12,6 +13,7 @@ pub mod entries;
 pub mod features;
 pub mod gram;
 pub mod kmeans;
+pub mod knapsack;
 pub mod knn;
 pub mod lasso;
 pub mod layout;
@@ -28,6 +30,7 @@ pub mod ridge;
 pub mod select;
 pub mod silhouette;
 pub mod simd;
+pub mod subset;
 pub mod svc;
 pub mod tally;
 pub mod text;

@@ -14,6 +14,7 @@ mod roles;
 mod saved;
 mod tables;
 mod tally;
+mod timeout;
 mod values;
 
 pub use registry::Registry;

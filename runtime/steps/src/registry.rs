@@ -15,7 +15,7 @@ use crate::roles::{deal, folds, holdout, keep, parts, split, target};
 use crate::saved::{self, conform, predict};
 use crate::tables::{aggregate, derive, distinct, explode, filter, join, limit};
 use crate::tables::{collect, read, select, unite, write};
-use crate::tables::{sample, sort, sql, union, window};
+use crate::tables::{knapsack, sample, sort, sql, union, window};
 use crate::{features, metrics, model, values};
 
 #[derive(Clone)]
@@ -49,6 +49,7 @@ impl Registry {
         r.add(explode::STEP, &[Runner::query::<explode::Explode>()]);
         r.add(sample::STEP, &[Runner::query::<sample::Number>(), Runner::map::<sample::Draw>()]);
         r.add(sql::STEP, &[Runner::query::<sql::Sql>()]);
+        r.add(knapsack::STEP, &knapsack::operators());
 
         r.add(
             target::STEP,

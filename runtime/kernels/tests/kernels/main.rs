@@ -1,6 +1,7 @@
 //! Tests of the kernels, a module per topic.
 
 mod bayes;
+mod branch;
 mod features;
 mod gram;
 mod kmeans;

@@ -3,6 +3,7 @@
 //! A step that treats columns one by one emits its nodes for each column. So variants with different
 //! columns share the ones that they have in common, and a bad column fails only its readers.
 
+mod best_subset;
 mod bin;
 mod categories;
 mod impute;
@@ -53,6 +54,7 @@ pub fn register(r: &mut Registry) {
     r.add(tokenize::STEP, &[Runner::map::<tokenize::Tokenize>()]);
     r.add(tfidf::STEP, &tfidf::operators());
     r.add(select_best::STEP, &select_best::operators());
+    r.add(best_subset::STEP, &[Runner::gather::<best_subset::Search>()]);
     r.add_operators(&[
         Runner::sum::<select_names::Widths>(),
         Runner::derive::<select_names::KeptNames>(),

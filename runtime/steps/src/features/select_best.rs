@@ -42,15 +42,27 @@ const OUTPUT: &str = "selected";
 fn lower(cx: &mut Lowering) -> Lowered {
     let is_chi2 = cx.arg::<String>("score")? == "chi2";
     let target = if is_chi2 { cx.target_for(Task::Classification, "chi2")? } else { cx.target()? };
+    keep_chosen(cx, |cx, features| {
+        let ranking = rank(cx, features, &target, is_chi2)?;
+        Ok(cx.derive(Cut { k: cx.arg("k")? }, &[ranking]))
+    })
+}
+
+/// Replaces the features with some of them. `choose` is given their list, and gives the state of the
+/// keys to keep.
+pub(super) fn keep_chosen(
+    cx: &mut Lowering,
+    choose: impl FnOnce(&mut Lowering, NodeId) -> Lowered<NodeId>,
+) -> Lowered {
+    let step = cx.step();
     // What is not a number passes by: it may be a `by:` key, or be encoded later.
     let others = cx.frame.columns.iter().filter(|column| !types::is_feature(&column.data_type));
     let features = cx.features(&others.cloned().collect::<Vec<_>>());
     if features.columns.is_empty() {
         let help = "encode text first, with `one_hot` or `tfidf`";
-        return Err(cx.error("`select_best` has no numbers to choose among", help));
+        return Err(cx.error(format!("`{step}` has no numbers to choose among"), help));
     }
-    let ranking = rank(cx, features.list, &target, is_chi2)?;
-    let kept = cx.derive(Cut { k: cx.arg("k")? }, &[ranking]);
+    let kept = choose(cx, features.list)?;
 
     let is_sparse =
         features.columns.iter().any(|column| types::is_sparse_vector(&column.data_type));
@@ -60,7 +72,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let names = Some(super::select_names::lower(cx, &features, kept)?);
     cx.frame.replace(&features.columns, vec![Column { is_encoded, names, ..selected }]);
     if cx.frame.columns.iter().filter(|column| &*column.name == OUTPUT).count() > 1 {
-        let message = format!("`select_best` makes `{OUTPUT}`, but a column already has that name");
+        let message = format!("`{step}` makes `{OUTPUT}`, but a column already has that name");
         return Err(cx.error(message, "`derive` it under another name, and `drop` it"));
     }
     Ok(())

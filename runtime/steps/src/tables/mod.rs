@@ -9,6 +9,7 @@ mod engine;
 pub mod explode;
 pub mod filter;
 pub mod join;
+pub mod knapsack;
 pub mod limit;
 pub mod read;
 pub mod sample;

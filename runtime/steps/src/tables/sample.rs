@@ -24,14 +24,17 @@ pub const STEP: Step = Step::new(
 fn lower(cx: &mut Lowering) -> Lowered {
     let position = match &cx.frame.model.split {
         Some(split) => split.position,
-        None => {
-            let frame = cx.frame.clone();
-            cx.frame.rows = cx.query(Number {}, &[QueryTable { frame: &frame, own: &[] }], &[]);
-            cx.field(cx.frame.rows, 0, "position", DataType::UInt64).node
-        }
+        None => number_rows(cx),
     };
     draw(cx, position, cx.arg("fraction")?);
     Ok(())
+}
+
+/// Moves the frame to a copy of its rows, and gives each row's place as a UInt64.
+pub fn number_rows(cx: &mut Lowering) -> NodeId {
+    let frame = cx.frame.clone();
+    cx.frame.rows = cx.query(Number {}, &[QueryTable { frame: &frame, own: &[] }], &[]);
+    cx.field(cx.frame.rows, 0, "position", DataType::UInt64).node
 }
 
 pub fn draw(cx: &mut Lowering, position: NodeId, fraction: f64) {
