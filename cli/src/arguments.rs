@@ -9,7 +9,7 @@ use sheaf_compiler::render::Format;
 use sheaf_compiler::{Rule, Share};
 use sheaf_runtime::Config;
 
-use crate::servers;
+use crate::{serve, servers};
 
 /// More would only exhaust the machine.
 pub const MAX_THREADS: i64 = 1024;
@@ -38,6 +38,10 @@ pub enum Command {
     Scheduler(servers::Scheduler),
     /// Run tasks for a scheduler
     Worker(servers::Worker),
+    /// Run the files that are submitted within one window as one plan
+    Serve(serve::Serve),
+    /// Have a server run files, together with those of others
+    Submit(serve::Submit),
 }
 
 #[derive(Args, Clone, Default)]
@@ -162,7 +166,7 @@ fn one_of<T: Copy + Send + Sync>(
     PossibleValuesParser::new(all.iter().map(|one| name(*one))).try_map(find)
 }
 
-fn setting(text: &str) -> Result<String, &'static str> {
+pub fn setting(text: &str) -> Result<String, &'static str> {
     text.contains('=').then(|| text.into()).ok_or("write NAME=VALUE")
 }
 

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
+use sheaf_compiler::merge::Unplanned;
 use sheaf_compiler::render::{self, Format, View};
 use sheaf_compiler::{Catalog, Input, Options, Plan};
 use sheaf_runtime::{Config, Files};
 use sheaf_steps::Registry;
 
 use crate::arguments::{self, Compile};
-use crate::failure::{Failure, say};
+use crate::failure::{Failure, say, wants_colour};
 use crate::print::put;
 use crate::sources;
 
@@ -18,6 +19,8 @@ pub struct Session {
     pub registry: Registry,
     pub config: Config,
     pub options: Options,
+    /// Whether its errors are drawn in colour.
+    pub colour: bool,
 }
 
 impl Session {
@@ -34,24 +37,33 @@ impl Session {
             seed: arguments.seed,
             ..Options::new(config.machine())
         };
-        Self { input, registry: Registry::standard(), config, options }
+        Self { input, registry: Registry::standard(), config, options, colour: wants_colour() }
+    }
+
+    pub fn lower(&self, files: &dyn Catalog) -> Result<Unplanned, Failure> {
+        sheaf_compiler::lower(&self.input, &self.registry.language, files, &self.options)
+            .map_err(|errors| Failure::compile(&errors, &self.input, self.colour))
     }
 
     pub fn compile(&self, files: &dyn Catalog) -> Result<Plan, Failure> {
-        sheaf_compiler::compile(&self.input, &self.registry.language, files, &self.options)
-            .map_err(|errors| Failure::compile(&errors, &self.input))
+        Ok(self.lower(files)?.plan(&self.options))
+    }
+
+    /// Finds the errors in what waits for the first plan.
+    pub fn rehearse(&self, files: &Files) -> Result<(), Failure> {
+        match sheaf_compiler::rehearse(&self.input, &self.registry.language, files, &self.options) {
+            errors if errors.is_empty() => Ok(()),
+            errors => Err(Failure::compile(&errors, &self.input, self.colour)),
+        }
     }
 
     /// The first plan, if what waits for it has no error either.
     pub fn checked(&self, files: &Files) -> Result<Plan, Failure> {
         let plan = self.compile(files)?;
-        let language = &self.registry.language;
-        let later = (!plan.waiting.is_empty())
-            .then(|| sheaf_compiler::rehearse(&self.input, language, files, &self.options));
-        match later.filter(|errors| !errors.is_empty()) {
-            Some(errors) => Err(Failure::compile(&errors, &self.input)),
-            None => Ok(plan),
+        if !plan.waiting.is_empty() {
+            self.rehearse(files)?;
         }
+        Ok(plan)
     }
 
     /// For the commands that only describe a run.

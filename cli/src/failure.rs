@@ -4,12 +4,14 @@ use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
+use serde::{Deserialize, Serialize};
 use sheaf_compiler::diagnostic::printable;
 use sheaf_compiler::{Diagnostic, Input};
 
 /// Past this many, errors and failed variants are only counted.
 pub const MAX_LISTED: usize = 20;
 
+#[derive(Serialize, Deserialize)]
 pub enum Failure {
     Run(Vec<String>),
     Usage(String),
@@ -26,9 +28,7 @@ impl Failure {
         Failure::Run(vec![message.to_string()])
     }
 
-    pub fn compile(errors: &[Diagnostic], input: &Input) -> Self {
-        let colour = std::io::stderr().is_terminal()
-            && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
+    pub fn compile(errors: &[Diagnostic], input: &Input, colour: bool) -> Self {
         let mut shown: Vec<_> =
             errors.iter().take(MAX_LISTED).map(|e| e.render(input.sources(), colour)).collect();
         if errors.len() > MAX_LISTED {
@@ -71,6 +71,10 @@ impl From<sheaf_runtime::Error> for Failure {
     fn from(error: sheaf_runtime::Error) -> Self {
         Failure::run(error)
     }
+}
+
+pub fn wants_colour() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty())
 }
 
 /// One line on standard error. There is nowhere to report that it could not be written.

@@ -5,7 +5,9 @@ mod commands;
 mod failure;
 mod predict;
 mod print;
+mod receiver;
 mod run;
+mod serve;
 mod servers;
 mod sources;
 
@@ -35,6 +37,8 @@ fn main() -> ExitCode {
                 Command::Deps(arguments) => commands::deps(&arguments),
                 Command::Check(arguments) => commands::check(&arguments),
                 Command::Scheduler(arguments) => servers::scheduler(&arguments),
+                Command::Serve(arguments) => serve::serve(&arguments),
+                Command::Submit(arguments) => serve::submit(&arguments),
                 Command::Worker(arguments) => servers::worker(&arguments),
             })
         })?

@@ -12,6 +12,7 @@ use sheaf_runtime::{Batches, ESCAPED, Error, Result};
 
 use crate::arguments::TableFormat;
 use crate::failure::say;
+use crate::receiver::Tables;
 
 /// A terminal gets the first rows, and a count of the rest.
 const TERMINAL_ROWS: usize = 50;
@@ -29,8 +30,10 @@ impl StandardOutput {
         let most_rows = if format.is_none() { TERMINAL_ROWS } else { usize::MAX };
         Self { format: format.unwrap_or(default), most_rows, printed: 0 }
     }
+}
 
-    pub fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<()> {
+impl Tables for StandardOutput {
+    fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<()> {
         self.printed += 1;
         if self.printed > 1 && self.format != TableFormat::Jsonl {
             put("\n")?;

@@ -3,6 +3,11 @@
 use arrow_schema::SchemaRef;
 
 pub trait Catalog {
+    /// Whether a pipeline may name this path at all. Every path is put to this before it is used.
+    fn admit(&self, _path: &str) -> Result<(), String> {
+        Ok(())
+    }
+
     /// The table at `path`, read with `options` (`read`'s other arguments, by name). The error is
     /// a message for the user.
     fn describe(&self, path: &str, options: &serde_json::Value) -> Result<Described, String>;

@@ -18,6 +18,7 @@ pub(crate) struct Graph {
     dag: DiGraph<Draft, ()>,
     known: HashMap<blake3::Hash, NodeId>,
     carried: HashMap<(NodeId, NodeId, Owner), NodeId>,
+    keeps_names: bool,
 }
 
 /// Nodes with different owners are never merged. Below `--share map` each variant is an owner.
@@ -53,6 +54,7 @@ pub(crate) struct Origin {
     pub step: &'static str,
     pub label: String,
     pub properties: Properties,
+    pub is_pure: bool,
     pub fingerprint: blake3::Hash,
 }
 
@@ -75,7 +77,14 @@ impl Origin {
         salt: Option<usize>,
     ) -> Rc<Self> {
         let fingerprint = blake3::hash(format!("{} {} {salt:?}", op.name, op.settings).as_bytes());
-        Rc::new(Self { op: Arc::new(op), step, label, properties, fingerprint })
+        Rc::new(Self {
+            op: Arc::new(op),
+            step,
+            label,
+            properties,
+            is_pure: salt.is_none(),
+            fingerprint,
+        })
     }
 }
 
@@ -165,9 +174,18 @@ impl std::ops::IndexMut<NodeId> for Graph {
 }
 
 impl Graph {
+    /// For the nodes of several users. Columns with different names stay apart in it, or a message
+    /// could give one user the name that another chose.
+    pub fn keeping_names() -> Self {
+        Self { keeps_names: true, ..Self::default() }
+    }
+
     /// Adds a node, or finds the equal one that is already there.
     pub fn add(&mut self, mut draft: Draft) -> NodeId {
         draft.fingerprint = fingerprint(&draft, draft.owner, |other| self[other].fingerprint);
+        if let Some(name) = draft.node.name.as_ref().filter(|_| self.keeps_names) {
+            draft.fingerprint = blake3::keyed_hash(draft.fingerprint.as_bytes(), name.as_bytes());
+        }
         if let Some(&id) = self.known.get(&draft.fingerprint) {
             unite(&mut self[id].params, &draft.params);
             unite(&mut self[id].rules, &draft.rules);

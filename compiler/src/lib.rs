@@ -12,6 +12,7 @@ mod check;
 pub mod diagnostic;
 mod graph;
 pub mod lower;
+pub mod merge;
 pub mod operator;
 pub mod plan;
 pub mod render;
@@ -23,7 +24,7 @@ pub mod types;
 pub mod value;
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 use itertools::Itertools;
@@ -33,6 +34,7 @@ pub use self::check::MAX_FILE_BYTES;
 pub use self::diagnostic::{Diagnostic, Source};
 use self::lower::{Compiler, Stop};
 pub use self::lower::{Lowered, Lowering};
+use self::merge::Unplanned;
 pub use self::operator::{Cost, Operator, Properties, Shape};
 pub use self::plan::{NodeId, Over, Plan, Share};
 pub use self::rules::Rule;
@@ -56,6 +58,12 @@ impl Input {
             folder: PathBuf::new(),
         }));
         Self { sources: files, files: count }
+    }
+
+    /// Makes the paths in its settings relative to `folder`, and not to the current one.
+    pub fn set_from(mut self, folder: &Path) -> Self {
+        self.sources[self.files..].iter_mut().for_each(|source| source.folder = folder.into());
+        self
     }
 
     /// What a [`Diagnostic`]'s span points into.
@@ -136,6 +144,16 @@ pub fn compile(
     catalog: &dyn Catalog,
     options: &Options,
 ) -> Result<Plan, Vec<Diagnostic>> {
+    Ok(lower(input, language, catalog, options)?.plan(options))
+}
+
+/// The first half of [`compile`], after which the nodes of other runs can still be merged in.
+pub fn lower(
+    input: &Input,
+    language: &Language,
+    catalog: &dyn Catalog,
+    options: &Options,
+) -> Result<Unplanned, Vec<Diagnostic>> {
     let (program, mut errors) = check::check(input, language);
     let mut compiler = Compiler::new(&program, language, catalog, options);
     let mut waiting = Vec::new();
@@ -168,10 +186,10 @@ pub fn compile(
         errors.dedup();
         return Err(errors);
     }
-    let mut draft = rules::Optimized { graph, outputs, collectors };
-    rules::apply(&mut draft, &options.disabled);
+    let draft = rules::Optimized { graph, outputs, collectors };
     let axes = program.axes.iter().map(|axis| axis.name.clone()).unique().collect();
-    Ok(Plan { axes, waiting, ..plan::build(draft, options) })
+    let unwritten = program.writers.iter().filter(|w| !options.written.contains(&w.statement));
+    Ok(Unplanned { draft, axes, waiting, writes: unwritten.map(|w| w.path.clone()).collect() })
 }
 
 /// `name`, or else the first of `name_2`, `name_3` and so on that is not taken.

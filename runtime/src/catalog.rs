@@ -8,12 +8,15 @@ use std::rc::Rc;
 use arrow::row::{RowConverter, SortField};
 use serde::Deserialize;
 use sheaf_compiler::catalog::{Catalog, Described};
-use sheaf_files::{Folder, Format, ReadOptions, Source};
+use sheaf_files::{Folder, Format, ReadOptions, Root, Source};
 
 #[derive(Default)]
 pub struct Files {
     /// Whether to read a sample for the compiler's estimates. A run has no need, as it counts.
     samples: bool,
+    root: Option<Root>,
+    /// Under a root, the paths that have been admitted.
+    named: RefCell<HashSet<String>>,
     described: RefCell<HashMap<(String, String), Result<Described, String>>>,
     counted: RefCell<HashMap<(String, usize), Option<usize>>>,
 }
@@ -22,12 +25,37 @@ impl Files {
     pub fn with_samples() -> Self {
         Self { samples: true, ..Self::default() }
     }
+
+    /// For a server: no path may lead out of `root`.
+    pub fn within(root: Root) -> Self {
+        Self { root: Some(root), ..Self::default() }
+    }
+
+    /// The paths in the root that pipelines have named since this was last called.
+    pub fn take_named(&self) -> HashSet<String> {
+        self.named.take()
+    }
+
+    /// Forgets the tables that take in a file which is about to be written.
+    pub fn forget(&self, path: &str) {
+        self.described.borrow_mut().retain(|(pattern, _), _| !self.covers(pattern, path));
+    }
 }
 
 impl Catalog for Files {
+    fn admit(&self, path: &str) -> Result<(), String> {
+        if let Some(root) = self.root.as_ref().filter(|_| !self.named.borrow().contains(path)) {
+            root.admit(path).map_err(|error| error.to_string())?;
+            self.named.borrow_mut().insert(path.into());
+        }
+        Ok(())
+    }
+
     fn describe(&self, path: &str, options: &serde_json::Value) -> Result<Described, String> {
         // Two spellings of one path are one scan.
-        let real = Path::new(path).canonicalize().ok();
+        let spelling = self.root.as_ref().map(|root| root.spelling(path));
+        let path = spelling.as_deref().unwrap_or(path);
+        let real = Path::new(path).canonicalize().ok().filter(|_| self.root.is_none());
         let key =
             (real.map_or(path.into(), |real| real.to_string_lossy().into()), options.to_string());
         let describe = || {

@@ -13,10 +13,11 @@ mod worker;
 
 use std::sync::Arc;
 
+pub use sheaf_cluster::Credentials;
 use sheaf_compiler::Plan;
 use sheaf_compiler::bundles::Machine;
 use sheaf_steps::Registry;
-pub use sheaf_steps::operator::{Error, Note, Result};
+pub use sheaf_steps::operator::{Error, Note, Notes, Result};
 
 pub use self::catalog::Files;
 pub use self::output::{Batches, ESCAPED, Printer};

@@ -18,9 +18,16 @@ pub const ESCAPED: &str = "{} text cells got a leading ' so that a spreadsheet w
 /// Takes the tables that go to no file: those for standard output, and those for decisions.
 pub trait Printer {
     fn take(&mut self, output: &Output, schema: SchemaRef, batches: Batches) -> Result<()>;
+
+    /// Hears which output an error of [`crate::Outcome::errors`] belongs to.
+    fn failed(&mut self, _output: &Output, _error: &Error) {}
 }
 
 pub fn write(run: &Arc<Run>, output: &Output, printer: &mut dyn Printer) -> Result<()> {
+    hand_over(run, output, printer).inspect_err(|error| printer.failed(output, error))
+}
+
+fn hand_over(run: &Arc<Run>, output: &Output, printer: &mut dyn Printer) -> Result<()> {
     let view = View::new(run.clone(), output.table, Vec::new());
     let types = view.schema();
     let fields = output.names.iter().zip(types.fields());
@@ -43,7 +50,7 @@ pub fn write(run: &Arc<Run>, output: &Output, printer: &mut dyn Printer) -> Resu
             batches.try_for_each(|batch| writer.write(&batch?).map_err(Error::new))?;
             let escaped = writer.finish().map_err(Error::new)?.escaped;
             if escaped > 0 {
-                run.notes.add(Note::Count(ESCAPED.into(), escaped as usize));
+                run.tell_of(output, Note::Count(ESCAPED.into(), escaped as usize));
             }
             Ok(())
         }

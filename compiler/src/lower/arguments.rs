@@ -114,7 +114,10 @@ impl Lowering<'_, '_> {
     /// A path argument, made relative to the current folder.
     pub fn path(&self, name: &str) -> Lowered<(String, Span)> {
         let value: Value = self.arg(name)?;
-        Ok((self.compiler.program.locate(&value), value.span))
+        let path = self.compiler.program.locate(&value);
+        let help = "a server reads and writes only the files in its `--root`";
+        self.compiler.catalog.admit(&path).map_err(|why| Diagnostic::new(value.span, why, help))?;
+        Ok((path, value.span))
     }
 
     /// A `Type::OutputPath` argument that the catalog could write.

@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use self::payload::Payload;
 pub(crate) use self::units::build;
 use crate::bundles::Choice;
+use crate::merge::Runs;
 use crate::operator::Cost;
 use crate::rules::Rule;
 
@@ -41,6 +42,8 @@ pub struct Plan {
     pub nodes: Vec<Node>,
     /// The statements that are left for a later plan, because they wait for one of these outputs.
     pub waiting: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Runs::is_empty")]
+    pub runs: Runs,
     /// After a run on a cluster: what each worker did, by its name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub workers: BTreeMap<String, Effort>,

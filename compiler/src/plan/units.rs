@@ -46,6 +46,7 @@ pub(crate) fn build(draft: Optimized, options: &Options) -> Plan {
         outputs: draft.outputs.clone(),
         nodes: live.iter().map(|id| graph[*id].node.clone()).collect(),
         waiting: Vec::new(),
+        runs: Default::default(),
     };
     plan.nodes.iter_mut().for_each(|node| node.renumber(|id| new[&id]));
     plan.outputs.iter_mut().for_each(|output| output.table = new[&output.table]);

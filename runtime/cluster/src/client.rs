@@ -42,21 +42,24 @@ impl Client {
     /// The exit status of a process that Ctrl-C ended.
     pub const INTERRUPTED: u8 = 130;
 
-    /// From here on Ctrl-C makes a lease's calls fail, so that its run can clean up. A second one,
-    /// or one while there is no lease, ends the process.
     pub fn new(url: &str, codec: Codec) -> Result<Self> {
         let tokio = crate::network()?;
         let connection = tokio.block_on(async { Connection::new(url) })?;
         let interrupted = watch::Sender::new(false);
-        let flag = interrupted.clone();
-        tokio.spawn(async move {
+        Ok(Self { tokio, connection, codec: crate::with_ballista(codec), interrupted })
+    }
+
+    /// From here on Ctrl-C makes a lease's calls fail, so that its run can clean up. A second one,
+    /// or one while there is no lease, ends the process.
+    pub fn heed_ctrl_c(&self) {
+        let flag = self.interrupted.clone();
+        self.tokio.spawn(async move {
             while tokio::signal::ctrl_c().await.is_ok() {
                 if flag.is_closed() | flag.send_replace(true) {
                     std::process::exit(Self::INTERRUPTED.into());
                 }
             }
         });
-        Ok(Self { tokio, connection, codec: crate::with_ballista(codec), interrupted })
     }
 
     pub fn is_interrupted(&self) -> bool {

@@ -29,12 +29,16 @@ impl Credentials {
         Ok(Self { token: blake3::hash(token()?.trim().as_bytes()), build })
     }
 
+    pub fn headers(&self) -> [(&'static str, String); 2] {
+        [(TOKEN, self.token.to_hex().to_string()), (BUILD, self.build.clone())]
+    }
+
     /// Whoever lacks the token does not learn the version either.
     pub fn check(&self, headers: &HeaderMap) -> std::result::Result<(), Status> {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
         if header(TOKEN).and_then(|hex| blake3::Hash::from_hex(hex).ok()) != Some(self.token) {
             return Err(Status::unauthenticated(
-                "the token is wrong; set SHEAF_TOKEN to the scheduler's token",
+                "the token is wrong; set SHEAF_TOKEN to the one that it was started with",
             ));
         }
         match header(BUILD).unwrap_or("of no known version") {
@@ -49,7 +53,7 @@ impl Credentials {
 
 impl Interceptor for Credentials {
     fn call(&mut self, mut request: Request<()>) -> std::result::Result<Request<()>, Status> {
-        for (name, value) in [(TOKEN, self.token.to_hex().as_str()), (BUILD, &self.build)] {
+        for (name, value) in self.headers() {
             let value = value.parse().map_err(|_| Status::internal("a header is not text"))?;
             request.metadata_mut().insert(name, value);
         }

@@ -21,7 +21,7 @@ use datafusion_proto::physical_plan::{ComposedPhysicalExtensionCodec, PhysicalEx
 use tokio::runtime::{Builder, Runtime};
 
 pub use self::client::{Client, Lease};
-pub use self::credentials::executable;
+pub use self::credentials::{Credentials, executable};
 pub use self::members::{Capacity, Roster};
 pub use self::scheduler::schedule;
 pub use self::worker::{Host, work};

@@ -24,6 +24,7 @@ mod write;
 pub use error::Error;
 pub use format::Format;
 pub use options::ReadOptions;
+pub use recent::forget_opened;
 pub use source::{BLOCK_ROWS, Block, Source, describe};
-pub use storage::{Folder, matches, write_whole};
+pub use storage::{Folder, Root, matches, write_whole};
 pub use write::{WriteOptions, Writer, Written};

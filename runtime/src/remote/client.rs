@@ -29,9 +29,17 @@ impl Cluster {
 
     /// `store` is a folder or an `s3://` URL that every worker can reach.
     pub fn new(url: &str, store: &str) -> Result<Self> {
+        Self::for_server(url, store).inspect(|cluster| cluster.client.heed_ctrl_c())
+    }
+
+    /// The same, but Ctrl-C is left to the caller.
+    pub fn for_server(url: &str, store: &str) -> Result<Self> {
         Ok(Self {
             client: Client::new(url, Arc::new(Codec)).map_err(Error::new)?,
-            store: store.into(),
+            store: match store.contains("://") {
+                true => store.into(),
+                false => std::path::absolute(store).map_err(Error::new)?.to_string_lossy().into(),
+            },
         })
     }
 
@@ -49,7 +57,7 @@ impl Cluster {
     ) -> Result<Outcome> {
         config.start_threads();
         let mut lease = self.client.lease().map_err(Error::new)?;
-        let address = Address::new(&self.store)?;
+        let address = Address::new(&self.store);
         let space = Space::create(&address)?;
         let folder = std::env::current_dir().map_err(Error::new)?;
         let brief = Brief { plan, folder, fail_fast: config.fail_fast };

@@ -13,12 +13,9 @@ pub struct Address {
 }
 
 impl Address {
-    pub fn new(store: &str) -> Result<Self> {
-        let store = match store.contains("://") {
-            true => store.into(),
-            false => std::path::absolute(store).map_err(Error::new)?.to_string_lossy().into(),
-        };
-        Ok(Self { store, id: uuid::Uuid::new_v4().as_u128() })
+    /// `store` is an absolute path or a URL.
+    pub fn new(store: &str) -> Self {
+        Self { store: store.into(), id: uuid::Uuid::new_v4().as_u128() }
     }
 
     fn location(&self) -> String {

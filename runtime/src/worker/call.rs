@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 use itertools::Itertools;
 use sheaf_compiler::NodeId;
 use sheaf_compiler::plan::UnitId;
-use sheaf_steps::operator::{Error, Member, Outputs, Result, Runner, Settings, State, Task};
+use sheaf_steps::operator::{Error, Member, Notes, Outputs, Result, Runner, Settings, State, Task};
 
 use super::Run;
 
@@ -34,10 +34,15 @@ impl Run {
         Ok((runner, settings.as_ref().map_err(Error::clone)?))
     }
 
-    pub(super) fn task(&self, split: Option<NodeId>, fold: usize) -> Task<'_> {
+    pub(super) fn task<'a>(
+        &self,
+        split: Option<NodeId>,
+        fold: usize,
+        notes: &'a Notes,
+    ) -> Task<'a> {
         let table = split.and_then(|split| self.stage.tables.get(&split));
         let memory = self.worker.config.machine().task_memory as usize;
-        Task { group: table.map_or(0, |table| table.folds.id(fold)), memory, notes: &self.notes }
+        Task { group: table.map_or(0, |table| table.folds.id(fold)), memory, notes }
     }
 
     /// An operator's own failure, with the name of its step.
@@ -78,7 +83,8 @@ impl Run {
         operator: &dyn Fn(&Call) -> Outputs,
     ) -> Vec<Result<ArrayRef>> {
         let Some((first, _)) = nodes.first() else { return Vec::new() };
-        let outputs = guarded(|| self.attempt(nodes, fold, operator));
+        let outputs = self
+            .heard(nodes, |nodes, notes| guarded(|| self.attempt(nodes, fold, notes, operator)));
         let mixes = self.plan()[*first].operator.as_ref().is_some_and(|op| op.mixes_inputs);
         match outputs {
             Ok(outputs) => {
@@ -102,6 +108,7 @@ impl Run {
         &self,
         nodes: &[(NodeId, &[State])],
         fold: usize,
+        notes: &Notes,
         operator: &dyn Fn(&Call) -> Outputs,
     ) -> Outputs {
         let (plan, first) = (self.plan(), nodes[0].0);
@@ -129,7 +136,7 @@ impl Run {
         };
         let members: Vec<Member> =
             nodes.iter().zip(places.iter().map(Vec::as_slice).cycle()).map(member).try_collect()?;
-        let (runner, task) = (self.operator(first)?.0, self.task(plan[first].split, fold));
+        let (runner, task) = (self.operator(first)?.0, self.task(plan[first].split, fold, notes));
         let outputs = operator(&Call { runner, first, members: &members, inputs: &inputs, task })?;
         if outputs.len() != nodes.len() {
             return Err(Error::new(format!(

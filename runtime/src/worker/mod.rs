@@ -1,6 +1,7 @@
 //! Runs tasks. A worker has the plan and the store, and learns the rest from each task's stage, so
 //! it need not be in the driver's process.
 
+mod audience;
 mod call;
 mod evaluate;
 mod gather;
@@ -20,6 +21,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use arrow::array::ArrayRef;
 use datafusion::execution::TaskContext;
 use serde::Deserialize;
+use sheaf_compiler::merge::Audience;
 use sheaf_compiler::plan::{JobId, Kind, UnitId};
 use sheaf_compiler::{NodeId, Plan};
 use sheaf_files::Source;
@@ -44,6 +46,7 @@ pub struct Worker {
     pub config: Config,
     /// By node.
     facts: Vec<Facts>,
+    audiences: Option<Vec<Audience>>,
     table_columns: Vec<Vec<NodeId>>,
     sources: HashMap<NodeId, Source>,
     slots: Semaphore,
@@ -117,6 +120,7 @@ impl Worker {
                 .for_each(|id| facts[id.0].stored_by = Some(JobId(at)));
         }
         Ok(Self {
+            audiences: plan.audiences(),
             plan,
             store,
             config,

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::execution::TaskContext;
 use sheaf_compiler::plan::Kind;
 use sheaf_compiler::{NodeId, Over};
-use sheaf_steps::operator::{self, Error, Folds, QueryInput, Result, schema_of};
+use sheaf_steps::operator::{self, Error, Folds, Notes, QueryInput, Result, schema_of};
 
 use super::call::guarded;
 use super::program::Program;
@@ -30,10 +30,11 @@ impl Run {
                 .map(|fold| self.state(*state, fold))
                 .collect()
         };
+        let notes = Notes::default();
         let input = QueryInput {
             tables: views.iter().map(|view| view.clone() as Arc<dyn operator::Table>).collect(),
             states: plan[id].states.iter().map(in_every_fold).collect(),
-            task: self.task(None, 0),
+            task: self.task(None, 0, &notes),
             context: context.clone(),
         };
         let made = guarded(|| {
@@ -46,6 +47,7 @@ impl Run {
             };
             Ok(Table::of_parts(out.finish()?, folds))
         });
+        self.tell(id, notes.take());
         let mut table = made.unwrap_or_else(|error| {
             let failed = Block {
                 place: (id.0, 0),

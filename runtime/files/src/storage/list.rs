@@ -107,7 +107,7 @@ impl Selection {
     }
 }
 
-fn local(path: &str) -> Result<Vec<FileId>> {
+pub(super) fn local(path: &str) -> Result<Vec<FileId>> {
     match fs::metadata(path) {
         Ok(metadata) if metadata.is_file() => {
             return Ok(vec![FileId::local(path.to_owned(), &metadata)]);
@@ -149,7 +149,7 @@ fn objects(path: &str, object: &s3::Object) -> Result<Vec<FileId>> {
 }
 
 /// One spelling for a local path: absolute, with links followed as far as it exists.
-fn resolved(path: &str) -> String {
+pub(super) fn resolved(path: &str) -> String {
     let (false, Ok(absolute)) = (path.starts_with(s3::SCHEME), std::path::absolute(path)) else {
         return path.to_owned();
     };

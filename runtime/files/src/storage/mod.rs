@@ -2,6 +2,7 @@
 
 mod folder;
 mod list;
+mod root;
 mod s3;
 mod staged;
 
@@ -18,6 +19,7 @@ use crate::error::{Error, Result};
 pub use folder::Folder;
 pub(crate) use list::list;
 pub use list::matches;
+pub use root::Root;
 pub use staged::write_whole;
 pub(crate) use staged::{Staged, is_device};
 

@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use arrow::array::ArrayRef;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use sheaf_compiler::merge::Audience;
 use sheaf_kernels::random::Random;
 
 use super::{Outputs, Result, State};
@@ -74,6 +75,37 @@ pub enum Note {
     Count(String, usize),
     /// A variant, by its axes, and why it failed.
     Failed(String, String),
+    /// In a plan that was merged from several runs: a note for some of them.
+    For(Audience, Box<Note>),
+}
+
+impl Note {
+    /// The note as one run of a merged plan gets it, if it does.
+    pub fn for_run(&self, run: usize) -> Option<&Note> {
+        match self {
+            Note::For(audience, note) => (audience >> run & 1 == 1).then_some(note),
+            note => Some(note),
+        }
+    }
+
+    /// Adds another's count to its own, if the two differ in nothing else.
+    fn absorb(&mut self, other: &Note) -> bool {
+        match (self, other) {
+            (Note::Count(text, sum), Note::Count(same, count)) if text == same => *sum += count,
+            (Note::For(ours, note), Note::For(theirs, other)) if ours == theirs => {
+                return note.absorb(other);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn is_count(&self) -> bool {
+        match self {
+            Note::For(_, note) => note.is_count(),
+            note => matches!(note, Note::Count(..)),
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -82,15 +114,9 @@ pub struct Notes(Mutex<Vec<Note>>);
 impl Notes {
     pub fn add(&self, note: Note) {
         let mut notes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Note::Count(text, count) = &note {
-            for other in notes.iter_mut() {
-                match other {
-                    Note::Count(known, sum) if known == text => return *sum += count,
-                    _ => {}
-                }
-            }
+        if !(note.is_count() && notes.iter_mut().any(|known| known.absorb(&note))) {
+            notes.push(note);
         }
-        notes.push(note);
     }
 
     pub fn take(&self) -> Vec<Note> {

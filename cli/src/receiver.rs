@@ -1,0 +1,75 @@
+//! Takes the tables of one run that go to no file, over all of its plans.
+
+use std::collections::{BTreeMap, HashMap};
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::SchemaRef;
+use sheaf_compiler::Options;
+use sheaf_compiler::plan::{Destination, Output};
+use sheaf_runtime::{Batches, Note, Printer, Result};
+
+/// Where printed tables go.
+pub trait Tables {
+    fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<()>;
+}
+
+pub struct Receiver<T> {
+    pub out: T,
+    pub answers: HashMap<String, RecordBatch>,
+    /// Tables are printed in the order of their statements, so those after this one are held.
+    first_waiting: usize,
+    held: BTreeMap<usize, RecordBatch>,
+}
+
+impl<T: Tables> Receiver<T> {
+    pub fn new(out: T) -> Self {
+        Self { out, answers: HashMap::new(), first_waiting: usize::MAX, held: BTreeMap::new() }
+    }
+
+    /// Gets ready for a plan's outputs, which the next compilation will then leave out. It prints
+    /// what no statement of this plan, or of a later one, comes before.
+    pub fn expect(
+        &mut self,
+        outputs: &[Output],
+        waiting: &[usize],
+        options: &mut Options,
+    ) -> Result<Option<Note>> {
+        let is_final = |output: &&Output| !matches!(output.to, Destination::Decision { .. });
+        options.written.extend(outputs.iter().filter(is_final).map(|output| output.statement));
+        self.first_waiting = waiting.first().copied().unwrap_or(usize::MAX);
+        let printed = outputs.iter().filter(|output| output.to == Destination::Print);
+        self.print_before(
+            printed.map(|output| output.statement).fold(self.first_waiting, usize::min),
+        )?;
+        let idle = "there is nothing to run: no pipeline is printed, written or saved";
+        Ok(outputs.is_empty().then(|| Note::Count(idle.into(), 1)))
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        self.print_before(usize::MAX)
+    }
+
+    fn print_before(&mut self, statement: usize) -> Result<()> {
+        let later = self.held.split_off(&statement);
+        for table in std::mem::replace(&mut self.held, later).into_values() {
+            self.out.print(table.schema(), &mut std::iter::once(Ok(table)))?;
+        }
+        Ok(())
+    }
+}
+
+impl<T: Tables> Printer for Receiver<T> {
+    fn take(&mut self, output: &Output, schema: SchemaRef, batches: Batches) -> Result<()> {
+        if output.to == Destination::Print && output.statement < self.first_waiting {
+            self.print_before(output.statement)?;
+            return self.out.print(schema, batches);
+        }
+        let table = concat_batches(&schema, &batches.collect::<Result<Vec<_>>>()?)?;
+        match &output.to {
+            Destination::Decision { key, .. } => self.answers.insert(key.clone(), table),
+            _ => self.held.insert(output.statement, table),
+        };
+        Ok(())
+    }
+}

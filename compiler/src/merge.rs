@@ -1,0 +1,116 @@
+//! One plan for several runs, each of which was lowered alone with its own settings and seed.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use crate::Options;
+use crate::graph::{Graph, Owner};
+use crate::lower::Collector;
+use crate::plan::{self, NodeId, Output, Plan};
+use crate::rules::{self, Optimized};
+
+/// Some of a plan's runs: a bit for each.
+pub type Audience = u64;
+
+/// The most runs that one plan serves.
+pub const MAX_RUNS: usize = Audience::BITS as usize;
+
+/// The nodes of one run, before the rules.
+pub struct Unplanned {
+    pub(crate) draft: Optimized,
+    pub(crate) axes: Vec<String>,
+    /// See [`Plan::waiting`].
+    pub waiting: Vec<usize>,
+    /// The paths that this plan or a later one writes.
+    pub writes: Vec<String>,
+}
+
+impl Unplanned {
+    pub fn outputs(&self) -> &[Output] {
+        &self.draft.outputs
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.draft.live().len()
+    }
+
+    /// The names of the parameters that its nodes read.
+    pub fn params(&self) -> Vec<String> {
+        let read = self.draft.live().into_iter().flat_map(|id| &self.draft.graph[id].params);
+        read.unique().map(|name| name.to_string()).collect()
+    }
+
+    pub fn plan(self, options: &Options) -> Plan {
+        let Self { mut draft, axes, waiting, .. } = self;
+        rules::apply(&mut draft, &options.disabled);
+        Plan { axes, waiting, ..plan::build(draft, options) }
+    }
+}
+
+/// Plans at most [`MAX_RUNS`] runs as one. What waits in each is for the caller to keep track of.
+pub fn merge(runs: Vec<Unplanned>, options: &Options) -> Plan {
+    assert!(runs.len() <= MAX_RUNS);
+    let (outputs, collectors) = (Vec::new(), Vec::new());
+    let mut all = Optimized { graph: Graph::keeping_names(), outputs, collectors };
+    let (mut firsts, mut first, mut axes) = (Vec::new(), 0, Vec::new());
+    for (index, run) in runs.into_iter().enumerate() {
+        let mut new: HashMap<NodeId, NodeId> = HashMap::new();
+        for id in run.draft.live() {
+            let mut draft = run.draft.graph[id].clone();
+            draft.node.split = None;
+            draft.node.renumber(|other| new[&other]);
+            // Its fingerprint only keeps it apart from its twins in its own run.
+            if draft.origin.as_ref().is_some_and(|origin| !origin.is_pure) {
+                draft.owner = Owner(usize::MAX - index);
+            }
+            new.insert(id, all.graph.add(draft));
+        }
+        let moved = |c: &Collector| Some(Collector { query: *new.get(&c.query)?, ..*c });
+        all.collectors.extend(run.draft.collectors.iter().filter_map(moved));
+        let statements = run.outputs().iter().map(|output| output.statement + 1).max();
+        for output in run.draft.outputs {
+            let (table, statement) = (new[&output.table], first + output.statement);
+            all.outputs.push(Output { table, statement, ..output });
+        }
+        firsts.push(first);
+        first += statements.unwrap_or(1);
+        axes.extend(run.axes);
+    }
+    let axes = axes.into_iter().unique().collect();
+    let merged = Unplanned { draft: all, axes, waiting: Vec::new(), writes: Vec::new() };
+    Plan { runs: Runs(firsts), ..merged.plan(options) }
+}
+
+/// The first statement of each run that a plan serves. It is empty unless the plan was merged.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Runs(Vec<usize>);
+
+impl Runs {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The run that asks for an output, and its statement there.
+    pub fn place(&self, output: &Output) -> Option<(usize, usize)> {
+        let run = self.0.iter().rposition(|first| *first <= output.statement)?;
+        Some((run, output.statement - self.0[run]))
+    }
+}
+
+impl Plan {
+    /// For each node of a merged plan, the runs that need it.
+    pub fn audiences(&self) -> Option<Vec<Audience>> {
+        if self.runs.is_empty() {
+            return None;
+        }
+        let mut audiences = vec![0; self.nodes.len()];
+        for output in &self.outputs {
+            audiences[output.table.0] |= 1 << self.runs.place(output)?.0;
+        }
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            node.references().for_each(|input| audiences[input.0] |= audiences[id]);
+        }
+        Some(audiences)
+    }
+}

@@ -1,0 +1,52 @@
+//! In a plan that was merged from several runs, says whom each note is for.
+
+use itertools::Itertools;
+use sheaf_compiler::NodeId;
+use sheaf_compiler::plan::Output;
+use sheaf_steps::operator::{Note, Notes, Outputs, State};
+
+use super::Run;
+
+type Ready<'a> = (NodeId, &'a [State]);
+
+impl Run {
+    /// Passes on a note about an output, for the run that asks for it.
+    pub fn tell_of(&self, output: &Output, note: Note) {
+        self.notes.add(match self.plan().runs.place(output) {
+            Some((run, _)) => Note::For(1 << run, Box::new(note)),
+            None => note,
+        });
+    }
+
+    /// Passes on notes about a node, for the runs that need it.
+    pub(super) fn tell(&self, id: NodeId, notes: Vec<Note>) {
+        for note in notes {
+            self.notes.add(match &self.worker.audiences {
+                Some(audiences) => Note::For(audiences[id.0], Box::new(note)),
+                None => note,
+            });
+        }
+    }
+
+    /// Calls an operator for a batch. Its notes do not say which variants they are about, so if it
+    /// gives any for a batch of several audiences, each audience's nodes are run again to find out.
+    pub(super) fn heard(
+        &self,
+        nodes: &[Ready],
+        call: impl Fn(&[Ready], &Notes) -> Outputs,
+    ) -> Outputs {
+        let Some(audiences) = &self.worker.audiences else { return call(nodes, &self.notes) };
+        let said = Notes::default();
+        let outputs = call(nodes, &said);
+        let (notes, audience) = (said.take(), |(id, _): &Ready| audiences[id.0]);
+        if nodes.iter().map(audience).all_equal() {
+            self.tell(nodes[0].0, notes);
+        } else if !notes.is_empty() && outputs.is_ok() {
+            for nodes in nodes.iter().copied().into_group_map_by(audience).values() {
+                call(nodes, &said)?;
+                self.tell(nodes[0].0, said.take());
+            }
+        }
+        outputs
+    }
+}
