@@ -15,15 +15,18 @@ use crate::golden;
 use crate::harness::{Ran, TOKEN, root, sheaf};
 
 /// A process that ends with its test.
-struct Process(Child);
+pub struct Process(pub Child);
 
 impl Process {
     /// Also gives the last word of the first line that it prints: a URL, or a worker's name.
-    fn serve(command: &mut Command) -> (Self, String) {
+    pub fn serve(command: &mut Command) -> (Self, String) {
         let mut process = Self(command.stderr(Stdio::piped()).spawn().unwrap());
         let mut line = String::new();
         BufReader::new(process.0.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
-        assert!(line.starts_with("scheduler: ") || line.starts_with("worker: "), "{line}");
+        assert!(
+            ["scheduler: ", "worker: ", "serve: "].iter().any(|kind| line.starts_with(kind)),
+            "{line}"
+        );
         (process, line.split_whitespace().last().unwrap().into())
     }
 }
@@ -36,13 +39,13 @@ impl Drop for Process {
 }
 
 /// The binary, in a current folder from which no test's relative path works.
-fn command(arguments: &[&str]) -> Command {
+pub fn command(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_sheaf"));
     command.args(arguments).env("SHEAF_TOKEN", TOKEN).current_dir(env!("CARGO_TARGET_TMPDIR"));
     command
 }
 
-struct Cluster {
+pub struct Cluster {
     workers: Vec<(Process, String)>,
     scheduler: Process,
     url: String,
@@ -51,7 +54,7 @@ struct Cluster {
 
 impl Cluster {
     /// With a worker for each number of slots.
-    fn start(slots: &[&str]) -> Self {
+    pub fn start(slots: &[&str]) -> Self {
         let (scheduler, url) = Process::serve(&mut command(&["scheduler", "--port", "0"]));
         let worker = |slots| {
             Process::serve(&mut command(&["worker", "--scheduler", &url, "--slots", slots]))
@@ -62,7 +65,7 @@ impl Cluster {
         Self { workers, scheduler, url, store }
     }
 
-    fn options(&self) -> [&str; 4] {
+    pub fn options(&self) -> [&str; 4] {
         ["--cluster", &self.url, "--store", self.store.path().to_str().unwrap()]
     }
 

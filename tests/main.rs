@@ -16,6 +16,7 @@ mod properties;
 mod render;
 mod saved;
 mod search;
+mod serve;
 mod table;
 mod tables;
 mod toy;
