@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::golden;
-use crate::harness::{Ran, TOKEN, root, sheaf};
+use crate::harness::{Ran, root, sheaf};
 
 /// A process that ends with its test.
 pub struct Process(pub Child);
@@ -40,8 +40,8 @@ impl Drop for Process {
 
 /// The binary, in a current folder from which no test's relative path works.
 pub fn command(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_sheaf"));
-    command.args(arguments).env("SHEAF_TOKEN", TOKEN).current_dir(env!("CARGO_TARGET_TMPDIR"));
+    let mut command = crate::harness::binary();
+    command.args(arguments).current_dir(env!("CARGO_TARGET_TMPDIR"));
     command
 }
 

@@ -1,9 +1,8 @@
 //! Runs the binary as a user would.
 
 use std::path::{Path, PathBuf};
-use std::process::Output;
+use std::process::{Command, Output};
 
-use assert_cmd::Command;
 use serde_json::Value;
 
 /// With it set, no test makes a token file in the home folder.
@@ -39,11 +38,26 @@ impl Ran {
     }
 }
 
+/// Every test starts sheaf from this. Its cache is not the user's, and has no room: each run goes
+/// through the cache's code, but none is spared the work that its test is about.
+pub fn binary() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sheaf"));
+    command.env("SHEAF_TOKEN", TOKEN).env_remove("RUST_BACKTRACE");
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("no-cache");
+    command.env("SHEAF_CACHE", cache).env("SHEAF_CACHE_LIMIT", "0");
+    command
+}
+
+/// Runs a command to its end, with `input` on standard input.
+pub fn finish(command: Command, input: &str) -> Ran {
+    assert_cmd::Command::from_std(command).write_stdin(input).output().unwrap().into()
+}
+
 /// Runs sheaf in `folder`, with `input` on standard input.
 pub fn sheaf(folder: &Path, arguments: &[&str], input: &str) -> Ran {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_sheaf"));
-    command.current_dir(folder).args(arguments).env_remove("RUST_BACKTRACE").write_stdin(input);
-    command.env("SHEAF_TOKEN", TOKEN).output().unwrap().into()
+    let mut command = binary();
+    command.current_dir(folder).args(arguments);
+    finish(command, input)
 }
 
 /// Runs a pipeline in `folder`, and gives its rows as JSON objects.

@@ -54,7 +54,7 @@ const QUERIES: &[&str] = &[
     "select(colour, count) | distinct | limit(sweep(3, 30))",
 ];
 
-fn pipeline() -> impl Strategy<Value = String> {
+pub fn pipeline() -> impl Strategy<Value = String> {
     let features = (select(CHOOSE), select(IMPUTE), select(SCALE), select(ENCODE))
         .prop_map(|(a, b, c, d)| [a, b, c, d].join(" | "));
     let model = |start: &'static str, models, ends: &'static [&str]| {
@@ -74,7 +74,7 @@ fn pipeline() -> impl Strategy<Value = String> {
     })
 }
 
-fn samples<T>(strategy: impl Strategy<Value = T>, count: usize) -> Vec<T> {
+pub fn samples<T>(strategy: impl Strategy<Value = T>, count: usize) -> Vec<T> {
     let mut runner = TestRunner::deterministic();
     (0..count).map(|_| strategy.new_tree(&mut runner).unwrap().current()).collect()
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use serde_json::Value;
 
@@ -211,7 +211,7 @@ fn a_resident_model_answers_each_line_before_the_next() {
         with_model("select(a, colour, class) | target(class) | one_hot(colour) | logistic");
     fs::write(folder.path().join("new.csv"), "a,colour\n3,red\n").unwrap();
     let expected = predicted(folder.path(), "m.model", "new.csv").remove(0);
-    let mut command = Command::new(env!("CARGO_BIN_EXE_sheaf"));
+    let mut command = crate::harness::binary();
     command.current_dir(folder.path()).args(["predict", "m.model", "-", "--format", "jsonl"]);
     let mut process =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();

@@ -34,6 +34,9 @@ pub enum Command {
     Check(Compile),
     /// Add a saved model's predictions to a table
     Predict(Predict),
+    /// Show or delete the results that runs have kept
+    #[command(subcommand)]
+    Cache(crate::cache::Action),
     /// Hand out the tasks of `run --cluster` to workers
     Scheduler(servers::Scheduler),
     /// Run tasks for a scheduler
@@ -67,7 +70,7 @@ pub struct Compile {
     /// What every random choice derives from
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
-    /// Compute everything afresh. No result is kept between runs, so this is always so
+    /// Compute everything afresh, and keep nothing for later runs
     #[arg(long)]
     pub no_cache: bool,
     /// Print only results and errors

@@ -5,7 +5,7 @@ use std::path::Path;
 use sheaf_compiler::merge::Unplanned;
 use sheaf_compiler::render::{self, Format, View};
 use sheaf_compiler::{Catalog, Input, Options, Plan};
-use sheaf_runtime::{Config, Files};
+use sheaf_runtime::{Cache, Config, Files};
 use sheaf_steps::Registry;
 
 use crate::arguments::{self, Compile};
@@ -19,6 +19,7 @@ pub struct Session {
     pub registry: Registry,
     pub config: Config,
     pub options: Options,
+    pub cache: Option<Cache>,
     /// Whether its errors are drawn in colour.
     pub colour: bool,
 }
@@ -31,13 +32,21 @@ impl Session {
     pub fn of(input: Input, arguments: &Compile) -> Self {
         let config = arguments.config();
         config.start_threads();
+        let cache = crate::cache::wanted(arguments);
         let options = Options {
             share: arguments.share,
             disabled: arguments.disable.clone(),
             seed: arguments.seed,
             ..Options::new(config.machine())
         };
-        Self { input, registry: Registry::standard(), config, options, colour: wants_colour() }
+        Self {
+            input,
+            registry: Registry::standard(),
+            config,
+            options,
+            cache,
+            colour: wants_colour(),
+        }
     }
 
     pub fn lower(&self, files: &dyn Catalog) -> Result<Unplanned, Failure> {

@@ -1,6 +1,7 @@
 //! The `sheaf` binary.
 
 mod arguments;
+mod cache;
 mod commands;
 mod failure;
 mod predict;
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
                 Command::Plan(arguments) => commands::plan(&arguments),
                 Command::Deps(arguments) => commands::deps(&arguments),
                 Command::Check(arguments) => commands::check(&arguments),
+                Command::Cache(action) => cache::run(&action),
                 Command::Scheduler(arguments) => servers::scheduler(&arguments),
                 Command::Serve(arguments) => serve::serve(&arguments),
                 Command::Submit(arguments) => serve::submit(&arguments),

@@ -45,6 +45,8 @@ pub(crate) struct Draft {
     pub has_ranges: bool,
     /// For a map: see [`crate::Operator::bounds`].
     pub bounds: Option<(i64, i64)>,
+    /// For a share of a sum that serves several variants: the variant's own sum, which it equals.
+    pub stands_for: Option<NodeId>,
     fingerprint: blake3::Hash,
 }
 
@@ -103,6 +105,7 @@ impl Draft {
             name: None,
             cost: None,
             needs: Vec::new(),
+            key: None,
         };
         let (params, rules) = (Vec::new(), Vec::new());
         let fingerprint = blake3::Hash::from_bytes([0; 32]);
@@ -118,6 +121,7 @@ impl Draft {
             is_fused: false,
             has_ranges: false,
             bounds: None,
+            stands_for: None,
             fingerprint,
         }
     }

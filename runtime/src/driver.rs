@@ -37,12 +37,17 @@ pub struct Driver<'a> {
 
 impl<'a> Driver<'a> {
     pub fn new(worker: Arc<Worker>, executor: &'a dyn Executor) -> Self {
+        let recalled = worker.keeper().and_then(|keeper| keeper.first_stage.clone());
         Self {
             stats: vec![Stats::default(); worker.plan.units.len()],
             last_read: last_reads(&worker.plan),
             worker,
             executor,
-            stage: Stage { job: JobId(0), tables: BTreeMap::new(), parcels: BTreeMap::new() },
+            stage: recalled.unwrap_or(Stage {
+                job: JobId(0),
+                tables: BTreeMap::new(),
+                parcels: BTreeMap::new(),
+            }),
             tallies: BTreeMap::new(),
             choices: HashMap::new(),
             workers: BTreeMap::new(),
@@ -68,7 +73,7 @@ impl<'a> Driver<'a> {
             unit.stats = Some(stats);
             unit.choice = self.choices.get(&unit.id).copied();
         }
-        Ok(Outcome { plan, notes: self.notes.take(), errors: self.errors })
+        Ok(worker.conclude(Outcome { plan, notes: self.notes.take(), errors: self.errors }))
     }
 
     fn job(&mut self, job: &Job, printer: &mut dyn Printer) -> Result<()> {
@@ -129,7 +134,9 @@ impl<'a> Driver<'a> {
         }
         let job = JobExec::new(operator, self.stage.clone(), &partitions, self.worker.clone())?;
         let mut reports = Vec::new();
-        for done in self.executor.run(job)? {
+        let done = self.executor.run(job)?;
+        self.worker.keep_remote(&self.stage, &partitions, &done);
+        for done in done {
             if let Some((worker, effort)) = done.by {
                 for unit in done.tallies.keys() {
                     self.stats[unit.0].workers.insert(worker.clone());

@@ -1,6 +1,7 @@
 //! Runs a plan. The driver takes its jobs in order, and hands each to DataFusion as a table of
 //! tasks under one of three operators; a worker runs the tasks, and leaves its results in the store.
 
+mod cache;
 mod catalog;
 mod driver;
 mod exec;
@@ -19,6 +20,7 @@ use sheaf_compiler::bundles::Machine;
 use sheaf_steps::Registry;
 pub use sheaf_steps::operator::{Error, Note, Notes, Result};
 
+pub use self::cache::{Cache, Listed, survey};
 pub use self::catalog::Files;
 pub use self::output::{Batches, ESCAPED, Printer};
 pub use self::remote::{Cluster, schedule, work};
@@ -82,6 +84,6 @@ pub fn run(
 ) -> Result<Outcome> {
     config.start_threads();
     let store = Arc::new(store::Memory::new(config.memory / 2));
-    let worker = Arc::new(worker::Worker::new(plan, registry, store, config)?);
+    let worker = Arc::new(worker::Worker::resume(plan, registry, store, config)?);
     driver::Driver::new(worker, &exec::Local::new(config)?).run(printer)
 }

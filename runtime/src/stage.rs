@@ -10,6 +10,8 @@ use sheaf_compiler::plan::{JobId, UnitId};
 use sheaf_compiler::{NodeId, Over};
 use sheaf_steps::operator::{Error, Folds, Note};
 
+use crate::cache::Remark;
+
 /// A part's blocks are summed in at most this many spans.
 const SPANS: usize = 16;
 
@@ -51,6 +53,8 @@ pub struct Report {
     /// The table that a query made, or the blocks of one piece of a scan.
     pub table: Option<(NodeId, Table)>,
     pub notes: Vec<Note>,
+    /// For the cache of a cluster's client.
+    pub remarks: Vec<Remark>,
     /// What stops the whole run: the store failed, or a variant did under `--fail-fast`.
     pub fatal: Option<Error>,
 }

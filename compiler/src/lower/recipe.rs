@@ -44,6 +44,9 @@ enum Part {
         by: Option<(usize, usize)>,
         name: String,
         gives: DataType,
+        /// Unless it is known to be, nothing that comes of it is cached.
+        #[serde(default)]
+        is_pure: bool,
     },
 }
 
@@ -128,7 +131,17 @@ impl Lowering<'_, '_> {
                 scaled.node.states.push(*states.get(*scaler)?);
                 graph.add(scaled)
             }
-            Part::Map { operator, settings, label, inputs, states: own, by, name, gives } => {
+            Part::Map {
+                operator,
+                settings,
+                label,
+                inputs,
+                states: own,
+                by,
+                name,
+                gives,
+                is_pure,
+            } => {
                 let mut map = Draft::new(Kind::Map, owner, Some(rows), all(inputs, nodes)?);
                 map.node.states = all(own, states)?;
                 if let Some((ids, keys)) = by {
@@ -141,7 +154,7 @@ impl Lowering<'_, '_> {
                     (operator, settings.clone()),
                     Properties::NONE,
                     (step, label.clone()),
-                    None,
+                    (!is_pure).then_some(0),
                 ));
                 graph.add(map)
             }
@@ -203,6 +216,7 @@ impl Exporter<'_> {
                         .transpose()?,
                     name: node.name.as_deref().unwrap_or_default().into(),
                     gives: node.data_type.clone().unwrap_or(DataType::Null),
+                    is_pure: origin.is_pure,
                 }
             }
             _ => return Err(node.name.clone().unwrap_or_default()),

@@ -70,7 +70,7 @@ fn goal(plan: &Plan, unit: UnitId) -> Option<Goal> {
 }
 
 impl Job {
-    pub(super) fn new(kind: JobKind, units: Vec<UnitId>) -> Self {
+    pub fn new(kind: JobKind, units: Vec<UnitId>) -> Self {
         let (keeps, derives) = (Vec::new(), Vec::new());
         Self { kind, units, keeps, derives, frees_blocks: Vec::new(), frees_states: Vec::new() }
     }

@@ -5,6 +5,7 @@
 
 mod jobs;
 mod keeps;
+mod keys;
 mod payload;
 mod sequel;
 mod served;
@@ -236,6 +237,9 @@ pub struct Node {
     /// For a scan: it may skip rows that are not within all the ranges of any one of these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Vec<Within>>,
+    /// What names its results in the cache, if they may be kept.
+    #[serde(skip)]
+    pub key: Option<u128>,
 }
 
 /// A range of one of a scan's columns, as [`crate::Operator::bounds`] gives it.

@@ -6,7 +6,7 @@ use std::collections::{BinaryHeap, HashMap};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{JobId, Kind, NodeId, Over, Plan, Unit, UnitId, UnitKind, jobs, served};
+use super::{JobId, Kind, NodeId, Over, Plan, Unit, UnitId, UnitKind, jobs, keys, served};
 use crate::Options;
 use crate::bundles::{self, Counts};
 use crate::graph::{Draft, Graph, unite};
@@ -50,6 +50,10 @@ pub(crate) fn build(draft: Optimized, options: &Options) -> Plan {
     };
     plan.nodes.iter_mut().for_each(|node| node.renumber(|id| new[&id]));
     plan.outputs.iter_mut().for_each(|output| output.table = new[&output.table]);
+    if options.machine.slots == 0 {
+        let keys = keys::keys(graph, &live, options);
+        plan.nodes.iter_mut().zip(keys).for_each(|(node, key)| node.key = key);
+    }
 
     let drafts: Vec<&Draft> = live.iter().map(|id| &graph[*id]).collect();
     let sources = group(&mut plan, &drafts);

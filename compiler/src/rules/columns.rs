@@ -81,6 +81,7 @@ fn slice_sums(draft: &mut Optimized) {
             let operator = whole.properties().sliced_by.unwrap_or_default();
             let mut slice = adjusted(&whole, (operator, "slice the sums"), vec![state], places);
             slice.params.clone_from(&graph[id].params);
+            slice.stands_for = Some(id);
             slices.insert(id, graph.add(slice.by_rule(Rule::Columns)));
         }
     }

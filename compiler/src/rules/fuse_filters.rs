@@ -94,14 +94,17 @@ fn join(graph: &mut Graph, list: NodeId, pack: Pack) -> Option<Vec<(NodeId, Node
     let mut settings = origin.op.settings.clone();
     settings["selections"] = pack.members.iter().map(|(_, places)| places.clone()).collect();
     let step = (origin.step, origin.label.clone());
-    whole.origin = Some(Origin::new((&origin.op.name, settings), origin.properties, step, None));
+    let salt = (!origin.is_pure).then_some(pack.members[0].0.0);
+    whole.origin = Some(Origin::new((&origin.op.name, settings), origin.properties, step, salt));
     whole.node.rows = Some(rows);
     whole.node.inputs = vec![list, graph.list(pack.masks.into_iter().collect(), rows, whole.owner)];
     pack.members.iter().for_each(|(sum, _)| unite(&mut whole.params, &graph[*sum].params));
     let state = graph.add(whole.clone());
     let operator = (origin.properties.selected_by?, "each filter's share");
     let select = |(sum, places)| {
-        (sum, graph.add(adjusted(&whole, operator, vec![state], places).by_rule(Rule::Fuse)))
+        let mut share = adjusted(&whole, operator, vec![state], places).by_rule(Rule::Fuse);
+        share.stands_for = Some(sum);
+        (sum, graph.add(share))
     };
     Some(pack.members.into_iter().map(select).collect())
 }

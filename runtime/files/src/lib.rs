@@ -26,5 +26,5 @@ pub use format::Format;
 pub use options::ReadOptions;
 pub use recent::forget_opened;
 pub use source::{BLOCK_ROWS, Block, Source, describe};
-pub use storage::{Folder, Root, matches, write_whole};
+pub use storage::{Folder, Listing, Root, matches, write_whole};
 pub use write::{WriteOptions, Writer, Written};

@@ -60,11 +60,11 @@ impl Cluster {
         let address = Address::new(&self.store);
         let space = Space::create(&address)?;
         let folder = std::env::current_dir().map_err(Error::new)?;
-        let brief = Brief { plan, folder, fail_fast: config.fail_fast };
-        space.put(Brief::NAME, &brief)?;
-
         let store = Arc::new(Shared::new(space.folder.clone(), Room::new(0)));
-        let worker = Arc::new(Worker::new(brief.plan, registry, store, config)?);
+        let worker = Arc::new(Worker::resume(plan, registry, store, config)?);
+        let (plan, is_cached) = (worker.plan.clone(), worker.keeper().is_some());
+        space.put(Brief::NAME, &Brief { plan, folder, fail_fast: config.fail_fast, is_cached })?;
+
         let writer = Arc::downgrade(&worker);
         lease.on_interruption(Box::new(move |why| {
             writer.upgrade().inspect(|writer| writer.stop(Error::new(why)));

@@ -108,13 +108,14 @@ impl Host {
     }
 
     fn start(&self, run: &Run) -> Result<Arc<Worker>> {
-        let Brief { plan, folder, fail_fast } = run.space.get(Brief::NAME).map_err(|error| {
-            let name = &self.name;
-            Error::new(format!("every worker must reach `--store`, but on {name}: {error}"))
-        })?;
+        let Brief { plan, folder, fail_fast, is_cached } =
+            run.space.get(Brief::NAME).map_err(|error| {
+                let name = &self.name;
+                Error::new(format!("every worker must reach `--store`, but on {name}: {error}"))
+            })?;
         let config = Config { fail_fast, ..self.config };
         let worker = Worker::new(plan, &self.registry, run.store.clone(), config)?;
-        Ok(Arc::new(worker.reading_from(&folder)))
+        Ok(Arc::new(worker.reading_from(&folder).for_client(is_cached)))
     }
 }
 

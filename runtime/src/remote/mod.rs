@@ -37,6 +37,7 @@ struct Brief {
     /// The client's current folder, where the plan's relative paths start.
     folder: PathBuf,
     fail_fast: bool,
+    is_cached: bool,
 }
 
 impl Brief {

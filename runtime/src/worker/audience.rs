@@ -18,11 +18,12 @@ impl Run {
         });
     }
 
-    /// Passes on notes about a node, for the runs that need it.
-    pub(super) fn tell(&self, id: NodeId, notes: Vec<Note>) {
+    /// Passes on notes about some nodes of one audience, for the runs that need them.
+    pub(super) fn tell(&self, nodes: &[Ready], fold: usize, notes: Vec<Note>) {
         for note in notes {
+            self.noted(nodes.iter().map(|(id, _)| *id).collect(), fold, &note);
             self.notes.add(match &self.worker.audiences {
-                Some(audiences) => Note::For(audiences[id.0], Box::new(note)),
+                Some(audiences) => Note::For(audiences[nodes[0].0.0], Box::new(note)),
                 None => note,
             });
         }
@@ -33,18 +34,18 @@ impl Run {
     pub(super) fn heard(
         &self,
         nodes: &[Ready],
+        fold: usize,
         call: impl Fn(&[Ready], &Notes) -> Outputs,
     ) -> Outputs {
-        let Some(audiences) = &self.worker.audiences else { return call(nodes, &self.notes) };
-        let said = Notes::default();
+        let (said, audiences) = (Notes::default(), self.worker.audiences.as_ref());
         let outputs = call(nodes, &said);
-        let (notes, audience) = (said.take(), |(id, _): &Ready| audiences[id.0]);
+        let (notes, audience) = (said.take(), |(id, _): &Ready| audiences.map(|all| all[id.0]));
         if nodes.iter().map(audience).all_equal() {
-            self.tell(nodes[0].0, notes);
+            self.tell(nodes, fold, notes);
         } else if !notes.is_empty() && outputs.is_ok() {
             for nodes in nodes.iter().copied().into_group_map_by(audience).values() {
                 call(nodes, &said)?;
-                self.tell(nodes[0].0, said.take());
+                self.tell(nodes, fold, said.take());
             }
         }
         outputs

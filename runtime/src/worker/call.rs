@@ -83,8 +83,9 @@ impl Run {
         operator: &dyn Fn(&Call) -> Outputs,
     ) -> Vec<Result<ArrayRef>> {
         let Some((first, _)) = nodes.first() else { return Vec::new() };
-        let outputs = self
-            .heard(nodes, |nodes, notes| guarded(|| self.attempt(nodes, fold, notes, operator)));
+        let outputs = self.heard(nodes, fold, |nodes, notes| {
+            guarded(|| self.attempt(nodes, fold, notes, operator))
+        });
         let mixes = self.plan()[*first].operator.as_ref().is_some_and(|op| op.mixes_inputs);
         match outputs {
             Ok(outputs) => {

@@ -14,6 +14,7 @@ use super::call::Call;
 use super::program::{Action, Program};
 use super::source::Source;
 use super::{Run, Tally};
+use crate::cache::Remark;
 use crate::store::bytes_of;
 
 enum Value {
@@ -27,6 +28,7 @@ enum Value {
 pub struct Values<'a> {
     run: &'a Run,
     fold: usize,
+    place: (usize, usize),
     values: foldhash::HashMap<NodeId, Result<Value>>,
     /// The bytes that came from the store.
     pub loaded: usize,
@@ -39,7 +41,13 @@ impl Run {
         mut source: Source,
         fold: usize,
     ) -> Values<'_> {
-        let mut values = Values { run: self, fold, values: Default::default(), loaded: 0 };
+        let mut values = Values {
+            run: self,
+            fold,
+            place: source.block.place,
+            values: Default::default(),
+            loaded: 0,
+        };
         for step in &program.steps {
             match &step.action {
                 Action::Load(id) => {
@@ -126,6 +134,7 @@ impl Values<'_> {
             };
             let columns: Input = node.inputs.iter().map(column).collect();
             let failed = columns.iter().find_map(|column| column.failed.clone());
+            failed.iter().for_each(|_| self.run.remark(Remark::Spoiled(id)));
             return Ok(Value::Columns(columns, failed));
         }
         let input = &self.list(node.inputs[0])?[0];
@@ -153,7 +162,7 @@ impl Values<'_> {
     }
 
     fn call(&mut self, nodes: &[NodeId]) {
-        let (run, start) = (self.run, Instant::now());
+        let run = self.run;
         // A key without a model gets nulls, which are of one type for a whole call.
         let gives = |id: &NodeId| &run.plan()[*id].data_type;
         let (alike, others): (Vec<NodeId>, Vec<NodeId>) = match run.plan()[nodes[0]].by {
@@ -164,13 +173,16 @@ impl Values<'_> {
             self.call(&alike);
             return self.call(&others);
         }
-        let results =
-            run.call(nodes, self.fold, &|id| run.state(id, self.fold), &|call| self.operator(call));
-        let bytes = results.iter().flatten().map(bytes_of).sum();
-        run.tally(
-            run.unit_of(nodes[0]),
-            Tally::since(start, self.rows(nodes[0]).unwrap_or(0), bytes),
-        );
+        let rows = self.rows(nodes[0]).unwrap_or(0);
+        let results = run.recalling_columns(nodes, (self.fold, self.place, rows), |nodes| {
+            let start = Instant::now();
+            let results = run.call(nodes, self.fold, &|id| run.state(id, self.fold), &|call| {
+                self.operator(call)
+            });
+            let bytes = results.iter().flatten().map(bytes_of).sum();
+            run.tally(run.unit_of(nodes[0]), Tally::since(start, rows, bytes));
+            results
+        });
         for (id, result) in nodes.iter().zip(results) {
             let value = result.map(|array| match run.plan()[*id].kind {
                 Kind::Map => one(self.column(*id, array)),

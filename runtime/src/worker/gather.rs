@@ -12,6 +12,7 @@ use super::call::Call;
 use super::program::Program;
 use super::source::Source;
 use super::{Run, Tally};
+use crate::cache::Slot;
 use crate::stage;
 use crate::store::{Holds, bytes_of};
 
@@ -64,14 +65,17 @@ impl Run {
                 None => (call.runner.gather)(call.members, &rows, &call.task),
             }
         };
-        let states = self.call(&nodes, fold, &|id| self.state(id, fold), &gather);
-
-        let rows = blocks.iter().map(|block| block.rows).sum();
-        let bytes = states.iter().flatten().map(bytes_of).sum();
-        self.tally(unit, Tally { tasks: 1, ..Tally::since(start, rows, bytes) });
-        let moved = self.moved.swap(0, Ordering::Relaxed);
-        shuffle
-            .inspect(|shuffle| self.tally(*shuffle, Tally { tasks: 1, moved, ..Tally::default() }));
+        let states = self.recalling(&nodes, Slot::State(fold), |nodes| {
+            let states = self.call(nodes, fold, &|id| self.state(id, fold), &gather);
+            let rows = blocks.iter().map(|block| block.rows).sum();
+            let bytes = states.iter().flatten().map(bytes_of).sum();
+            self.tally(unit, Tally { tasks: 1, ..Tally::since(start, rows, bytes) });
+            let moved = self.moved.swap(0, Ordering::Relaxed);
+            shuffle.inspect(|shuffle| {
+                self.tally(*shuffle, Tally { tasks: 1, moved, ..Tally::default() })
+            });
+            states
+        });
         self.leave(Holds::States, (fold, parcel), nodes.into_iter().zip(states).collect())
     }
 }

@@ -2,6 +2,7 @@
 //! it need not be in the driver's process.
 
 mod audience;
+mod caching;
 mod call;
 mod evaluate;
 mod gather;
@@ -17,6 +18,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Instant;
 
 use arrow::array::ArrayRef;
 use datafusion::execution::TaskContext;
@@ -35,6 +37,7 @@ pub use self::resident::Resident;
 pub use self::sum::is_summed;
 pub use self::tally::Tally;
 use crate::Config;
+use crate::cache::Remark;
 use crate::stage::{Report, Stage, Task};
 use crate::store::{Holds, Key, Parcel, Store};
 
@@ -53,6 +56,7 @@ pub struct Worker {
     /// The states of each job and fold that have been fetched, with what was prepared from them.
     states: Mutex<HashMap<(JobId, usize), Arc<States>>>,
     programs: program::Cache,
+    caching: caching::Caching,
     /// Why no further task should start.
     stopped: OnceLock<Error>,
 }
@@ -73,6 +77,7 @@ pub struct Run {
     worker: Arc<Worker>,
     stage: Arc<Stage>,
     pub notes: Notes,
+    remarks: Mutex<Vec<Remark>>,
     tallies: Mutex<BTreeMap<UnitId, Tally>>,
     /// The bytes that the task in hand has had to fetch from outside this process.
     moved: AtomicUsize,
@@ -130,6 +135,7 @@ impl Worker {
             slots: Semaphore::new(config.threads),
             states: Mutex::default(),
             programs: program::Cache::default(),
+            caching: caching::Caching::Off,
             stopped: OnceLock::new(),
         })
     }
@@ -153,6 +159,7 @@ impl Worker {
             worker: self.clone(),
             stage,
             notes: Notes::default(),
+            remarks: Mutex::default(),
             tallies: Mutex::default(),
             moved: AtomicUsize::new(0),
         })
@@ -167,6 +174,7 @@ impl Worker {
     ) -> (Vec<Report>, BTreeMap<UnitId, Tally>) {
         let run = self.start(stage.clone());
         let one = |task: &Task| {
+            let start = Instant::now();
             let table = run.check_not_stopped().and_then(|()| match task {
                 // A query may wait for DataFusion, which must not hold up a thread of the pool.
                 Task::Query(id) => run.query(*id, context).map(|table| Some((*id, table))),
@@ -180,7 +188,8 @@ impl Worker {
                 self.stop(error);
                 None
             });
-            Report { table, notes: run.notes.take(), fatal: self.stopped.get().cloned() }
+            let remarks = run.finished(task, table.as_ref().map(|(_, table)| table), start);
+            Report { table, remarks, notes: run.notes.take(), fatal: self.stopped.get().cloned() }
         };
         (tasks.iter().map(one).collect(), run.tallies())
     }

@@ -47,7 +47,8 @@ impl Run {
             };
             Ok(Table::of_parts(out.finish()?, folds))
         });
-        self.tell(id, notes.take());
+        self.tell(&[(id, &[])], 0, notes.take());
+        self.queried(id, &input.states, made.as_ref().err());
         let mut table = made.unwrap_or_else(|error| {
             let failed = Block {
                 place: (id.0, 0),

@@ -7,8 +7,8 @@ use std::path::Path;
 use bytes::Bytes;
 use object_store::GetOptions;
 
+use super::partial::hidden;
 use super::s3::{Object, SCHEME};
-use super::staged::hidden_in;
 use crate::error::{Error, Result, shown};
 
 /// A local folder or an S3 prefix. Names may hold slashes, but cannot lead out of it.
@@ -76,7 +76,8 @@ impl Folder {
             }
         }
         let target = root.join(name);
-        let (mut file, temporary) = hidden_in(target.parent().unwrap_or(root))?;
+        let (mut file, temporary) =
+            hidden(target.parent().unwrap_or(root), |path| fs::File::create_new(path))?;
         file.write_all(bytes)?;
         drop(file);
         Ok(temporary.persist(target)?)

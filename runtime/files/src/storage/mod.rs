@@ -2,6 +2,8 @@
 
 mod folder;
 mod list;
+mod listing;
+mod partial;
 mod root;
 mod s3;
 mod staged;
@@ -19,6 +21,7 @@ use crate::error::{Error, Result};
 pub use folder::Folder;
 pub(crate) use list::list;
 pub use list::matches;
+pub use listing::Listing;
 pub use root::Root;
 pub use staged::write_whole;
 pub(crate) use staged::{Staged, is_device};

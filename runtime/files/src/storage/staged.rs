@@ -4,8 +4,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
-
+use super::partial::Partial;
 use super::s3::Object;
 use crate::error::{Error, Result};
 
@@ -33,7 +32,7 @@ pub(crate) struct Staged {
 
 enum LastStep {
     Nothing,
-    Rename(TempPath, PathBuf),
+    Rename(Partial, PathBuf),
     Upload(File, Object),
 }
 
@@ -59,9 +58,7 @@ impl Staged {
         let fail = |error| Error::writing(&self.path, error);
         match self.last_step {
             LastStep::Nothing => Ok(()),
-            LastStep::Rename(temporary, target) => {
-                temporary.persist(target).map_err(|failed| fail(failed.error))
-            }
+            LastStep::Rename(partial, target) => partial.replace(&target).map_err(fail),
             LastStep::Upload(mut file, object) => {
                 file.rewind().map_err(fail).and_then(|()| object.upload(file))
             }
@@ -69,7 +66,7 @@ impl Staged {
     }
 }
 
-/// A hidden file in the target's folder, with the permissions that a plain write would leave.
+/// A new file in the target's folder, with the permissions that a plain write would leave.
 fn beside(path: &Path) -> io::Result<(LastStep, File)> {
     let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let old = fs::metadata(&target).ok();
@@ -78,14 +75,10 @@ fn beside(path: &Path) -> io::Result<(LastStep, File)> {
     }
     let folder = target.parent().unwrap_or(&target);
     fs::create_dir_all(folder)?;
-    let (file, temporary) = hidden_in(folder)?;
+    let partial = Partial::create_in(folder)?;
+    let file = partial.file.try_clone()?;
     if let Some(old) = old {
         file.set_permissions(old.permissions())?;
     }
-    Ok((LastStep::Rename(temporary, target), file))
-}
-
-pub(super) fn hidden_in(folder: &Path) -> io::Result<(File, TempPath)> {
-    let create = |path: &Path| File::create_new(path);
-    Ok(tempfile::Builder::new().prefix(".sheaf-").make_in(folder, create)?.into_parts())
+    Ok((LastStep::Rename(partial, target), file))
 }
