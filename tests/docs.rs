@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::fs;
 
-use sheaf_compiler::{Step, Type};
+use sheaf_compiler::Step;
 use sheaf_steps::Registry;
 
 use crate::harness::{files, root, sheaf};
@@ -23,19 +23,8 @@ fn reference(step: &Step) -> String {
         page += "\n| Argument | Takes | Default | |\n|---|---|---|---|\n";
     }
     for param in step.params {
-        let name = if param.takes == Type::NamedExprs {
-            "any name".into()
-        } else {
-            format!("`{}`", param.name)
-        };
-        let default = param.default.map_or("required".into(), |default| format!("`{default}`"));
-        writeln!(
-            page,
-            "| {name} | {} | {default} | {} |",
-            param.takes.describe(),
-            param.help.replace('|', "\\|")
-        )
-        .unwrap();
+        let cells = param.entry(|code| format!("`{code}`")).join(" | ");
+        writeln!(page, "| {cells} | {} |", param.help.replace('|', "\\|")).unwrap();
     }
     page
 }

@@ -26,6 +26,10 @@ impl Span {
     pub fn to(self, last: Span) -> Span {
         Span { end: last.end.max(self.end), ..self }
     }
+
+    pub(crate) fn holds(self, inner: Span) -> bool {
+        self.source == inner.source && self.start <= inner.start && inner.end <= self.end
+    }
 }
 
 /// A compile error: where, why, and how to mend it.
@@ -34,30 +38,36 @@ pub struct Diagnostic {
     pub span: Span,
     pub message: String,
     pub help: String,
+    /// Set if the error is that a name is unknown.
+    pub unknown: Option<Box<Unknown>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unknown {
+    /// Such as `column`.
+    pub what: &'static str,
+    pub name: String,
+    /// The name that the hint suggests.
+    pub meant: Option<String>,
 }
 
 impl Diagnostic {
     pub fn new(span: Span, message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { span, message: message.into(), help: help.into() }
+        Self { span, message: message.into(), help: help.into(), unknown: None }
     }
 
     /// An error for a name that is not among `known`, with the nearest of them as its hint.
     pub fn unknown<'a>(
         span: Span,
-        what: &str,
+        what: &'static str,
         name: &str,
         known: impl IntoIterator<Item = &'a str>,
     ) -> Self {
-        const LISTED: usize = 12;
+        const LISTED: usize = 16;
         let known: Vec<&str> = known.into_iter().collect();
-        let lower = name.to_lowercase();
-        let nearest = known
-            .iter()
-            .map(|other| (strsim::damerau_levenshtein(&lower, &other.to_lowercase()), *other))
-            .filter(|(distance, _)| *distance <= (name.chars().count() / 3).max(1))
-            .min_by_key(|(distance, _)| *distance);
-        let help = match nearest {
-            Some((_, other)) => format!("did you mean `{other}`?"),
+        let meant = nearest(name, &known);
+        let help = match meant {
+            Some(other) => format!("did you mean `{other}`?"),
             None if known.is_empty() => format!("there is no {what} here to choose from"),
             None => {
                 let listed: Vec<_> = known.iter().take(LISTED).map(|n| format!("`{n}`")).collect();
@@ -66,7 +76,24 @@ impl Diagnostic {
                 format!("choose from {}{more}", listed.join(", "))
             }
         };
-        Self::new(span, format!("unknown {what} `{name}`"), help)
+        let unknown = Unknown { what, name: name.into(), meant: meant.map(String::from) };
+        let error = Self::new(span, format!("unknown {what} `{name}`"), help);
+        Self { unknown: Some(Box::new(unknown)), ..error }
+    }
+
+    /// Advice, where there is some, takes the place of a guess from the spelling.
+    pub fn advised(mut self, advice: Option<impl Into<String>>) -> Self {
+        if let Some(advice) = advice {
+            self.help = advice.into();
+            self.unknown.iter_mut().for_each(|unknown| unknown.meant = None);
+        }
+        self
+    }
+
+    /// The same for a hint that only serves where no name is near.
+    pub fn or_advised(self, advice: impl Into<String>) -> Self {
+        let has_guess = self.unknown.as_ref().is_some_and(|unknown| unknown.meant.is_some());
+        self.advised((!has_guess).then_some(advice))
     }
 
     /// The error as a terminal shows it, with the line that it points at.
@@ -115,6 +142,21 @@ impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} ({})", printable(&self.message), printable(&self.help))
     }
+}
+
+/// The name that is a few slips away, or else the longest that `name` only adds words to, as
+/// `accuracy_score` does.
+pub fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
+    let (lower, length) = (name.to_lowercase(), name.chars().count());
+    // Comparing long texts takes quadratic time, and nobody misspells one.
+    let most = if length <= 200 { (length / 3).max(1) } else { return None };
+    let near = (known.iter().filter(|other| other.chars().count().abs_diff(length) <= most))
+        .map(|other| (strsim::damerau_levenshtein(&lower, &other.to_lowercase()), *other))
+        .filter(|(distance, _)| *distance <= most)
+        .min_by_key(|(distance, _)| *distance);
+    let starts_it = |other: &&str| lower.strip_prefix(other).is_some_and(|r| r.starts_with('_'));
+    let stem = || known.iter().copied().filter(starts_it).max_by_key(|other| other.len());
+    near.map(|(_, other)| other).or_else(stem)
 }
 
 /// Users' text with its control characters spelled out, so that it cannot steer a terminal.

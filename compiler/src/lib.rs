@@ -15,6 +15,7 @@ pub mod lower;
 pub mod merge;
 pub mod operator;
 pub mod plan;
+mod recovery;
 pub mod render;
 pub mod rules;
 pub mod signature;
@@ -46,6 +47,7 @@ pub struct Input {
     sources: Vec<Source>,
     /// The sources past this many are settings.
     files: usize,
+    mends: recovery::Mends,
 }
 
 impl Input {
@@ -57,7 +59,7 @@ impl Input {
             text: setting.clone(),
             folder: PathBuf::new(),
         }));
-        Self { sources: files, files: count }
+        Self { sources: files, files: count, mends: Default::default() }
     }
 
     /// Makes the paths in its settings relative to `folder`, and not to the current one.
@@ -80,6 +82,8 @@ pub struct Language {
     pub print: Step,
     /// Makes the one fold in which steps learn when there is no split.
     pub split_nothing: fn(&mut Lowering) -> Lowered,
+    /// What to write instead of an unknown step, or of a step's unknown argument.
+    pub advice: fn(&str, Option<&str>) -> Option<&'static str>,
 }
 
 #[derive(Clone, Debug)]
@@ -149,6 +153,18 @@ pub fn compile(
 
 /// The first half of [`compile`], after which the nodes of other runs can still be merged in.
 pub fn lower(
+    input: &Input,
+    language: &Language,
+    catalog: &dyn Catalog,
+    options: &Options,
+) -> Result<Unplanned, Vec<Diagnostic>> {
+    let attempt = |input: &Input| attempt(input, language, catalog, options);
+    let errors_in = |input: &Input| attempt(input).err().unwrap_or_default();
+    attempt(input).map_err(|first| recovery::all_errors(input, first, errors_in))
+}
+
+/// Gives at most the first error that lowering meets in each statement.
+fn attempt(
     input: &Input,
     language: &Language,
     catalog: &dyn Catalog,

@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use itertools::Itertools;
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, nearest};
 use crate::lower::{Lowered, Lowering, Upstream};
 use crate::value::{Value, ValueKind};
 
@@ -60,6 +60,12 @@ impl Param {
         Self { name, takes, default: Some(default), help }
     }
 
+    /// Its name, what it takes and its default, as a reference gives them. `code` marks what is typed.
+    pub fn entry(&self, code: impl Fn(&str) -> String) -> [String; 3] {
+        let name = if self.takes == Type::NamedExprs { "any name".into() } else { code(self.name) };
+        [name, self.takes.describe(), self.default.map_or("required".into(), code)]
+    }
+
     pub(crate) fn check(&self, value: &Value) -> Result<(), Diagnostic> {
         if self.takes.accepts(value) || (value.is_null() && self.default == Some("null")) {
             return Ok(());
@@ -69,8 +75,19 @@ impl Param {
             _ => format!("`{value}`"),
         };
         let help = match (&value.kind, self.takes) {
-            (ValueKind::List(_), _) => {
-                "a list is one value; write `sweep(a, b)` to try each".into()
+            (ValueKind::List(items), _) => {
+                let values = items.iter().take(5).map(|item| match &item.value.kind {
+                    ValueKind::Text(text) => format!("\"{text}\""),
+                    _ => item.value.to_string(),
+                });
+                let values = values.chain((items.len() > 5).then(|| "..".into())).join(", ");
+                format!("a list is one value; write `sweep({values})` to try each")
+            }
+            (ValueKind::Name(name), _) if name == "None" => "write `null`".into(),
+            (ValueKind::Text(text) | ValueKind::Name(text), Type::Choice(choices))
+                if let Some(meant) = nearest(text, choices) =>
+            {
+                format!("did you mean \"{meant}\"?")
             }
             (ValueKind::Name(name), Type::Text | Type::Path) => format!("quote it: \"{name}\""),
             (ValueKind::Name(name), Type::Number(..) | Type::Integer(_)) => {

@@ -18,8 +18,18 @@ impl Checker<'_> {
         span: Span,
     ) -> Checked<Rc<Call>> {
         let mut given: Vec<Vec<&syntax::Argument>> = vec![Vec::new(); step.params.len()];
+        let mut is_misnamed = false;
         for argument in written {
-            let at = param_for(&step, argument)?;
+            let found =
+                self.misnamed(&step, argument).map_or_else(|| self.param_for(&step, argument), Err);
+            let at = match found {
+                Ok(at) => at,
+                Err(error) => {
+                    self.errors.push(error);
+                    is_misnamed = true;
+                    continue;
+                }
+            };
             let takes = step.params[at].takes;
             let is_many = matches!(takes, Type::Columns | Type::Names | Type::Exprs);
             let clashes = |other: &&syntax::Argument| match (other.name, argument.name) {
@@ -41,6 +51,8 @@ impl Checker<'_> {
         for (param, given) in step.params.iter().zip(given) {
             match self.argument(&step, param, &given, span) {
                 Ok(value) => arguments.push(Argument { param, value, is_given: !given.is_empty() }),
+                // It may well be the argument whose name was wrong.
+                Err(_) if is_misnamed && given.is_empty() => {}
                 Err(error) => self.errors.push(error),
             }
         }
@@ -98,7 +110,9 @@ impl Checker<'_> {
 
     fn default(&mut self, step: &Step, param: &Param, span: Span) -> Checked<Value> {
         let Some(default) = param.default else {
-            let message = format!("`{}` needs {}", step.name, param.takes.describe());
+            let is_first = step.params[0].name == param.name;
+            let name = if is_first { String::new() } else { format!("`{}:` with ", param.name) };
+            let message = format!("`{}` needs {name}{}", step.name, param.takes.describe());
             return Err(Diagnostic::new(
                 span,
                 message,
@@ -128,36 +142,40 @@ impl Checker<'_> {
             _ => Ok(()),
         }
     }
-}
 
-/// The index of the parameter that an argument fills.
-fn param_for(step: &Step, argument: &syntax::Argument) -> Checked<usize> {
-    let rest = step.params.iter().position(|param| param.takes == Type::NamedExprs);
-    let span = span_of(argument.tokens);
-    let Some(name) = argument.name else {
-        let (message, help) = match step.params.first() {
-            None => (format!("`{}` takes no arguments", step.name), "remove this"),
-            Some(_) if rest == Some(0) => ("this needs a name".into(), "write `name: expression`"),
-            Some(_) => return Ok(0),
+    /// The index of the parameter that an argument fills.
+    fn param_for(&self, step: &Step, argument: &syntax::Argument) -> Checked<usize> {
+        let rest = step.params.iter().position(|param| param.takes == Type::NamedExprs);
+        let span = span_of(argument.tokens);
+        let Some(name) = argument.name else {
+            let (message, help) = match step.params.first() {
+                None => (format!("`{}` takes no arguments", step.name), "remove this"),
+                Some(_) if rest == Some(0) => {
+                    ("this needs a name".into(), "write `name: expression`")
+                }
+                Some(_) => return Ok(0),
+            };
+            return Err(Diagnostic::new(span, message, help));
         };
-        return Err(Diagnostic::new(span, message, help));
-    };
-    let named = || step.params.iter().enumerate().filter(|(at, _)| Some(*at) != rest);
-    named().find(|(_, param)| param.name == name.text).map(|(at, _)| at).or(rest).ok_or_else(|| {
-        let known = named().map(|(_, param)| param.name);
-        let mut error = Diagnostic::unknown(name.span, "argument", name.text, known);
-        error.message = format!("`{}` has no argument `{}`", step.name, name.text);
-        error
-    })
+        let named = || step.params.iter().enumerate().filter(|(at, _)| Some(*at) != rest);
+        named().find(|(_, param)| param.name == name.text).map(|(at, _)| at).or(rest).ok_or_else(
+            || {
+                let known = named().map(|(_, param)| param.name);
+                let mut error = Diagnostic::unknown(name.span, "argument", name.text, known);
+                error.message = format!("`{}` has no argument `{}`", step.name, name.text);
+                error.advised((self.language.advice)(step.name, Some(name.text)))
+            },
+        )
+    }
 }
 
 fn given_twice(step: &Step, at: usize, argument: &syntax::Argument) -> Diagnostic {
     let name = argument.name.map_or(step.params[at].name, |name| name.text);
-    let help = match (argument.name, argument.tokens, step.params.get(1)) {
-        (None, [first, equals, ..], _) if equals.is("=") => {
-            format!("name an argument with a colon: `{}: ..`", first.word().unwrap_or(name))
+    let help = match (argument.name, step.params.get(1)) {
+        (None, Some(next)) if next.takes == Type::NamedExprs => {
+            format!("list several columns as `{name}: [a, b]`, and name each result: `n: count(*)`")
         }
-        (None, _, Some(next)) => format!("name every argument but the first: `{}: ..`", next.name),
+        (None, Some(next)) => format!("name every argument but the first: `{}: ..`", next.name),
         _ => "remove one, or write `sweep(a, b)` to try both".into(),
     };
     Diagnostic::new(span_of(argument.tokens), format!("`{name}` is given twice"), help)

@@ -2,6 +2,7 @@
 //! sweep becomes an axis. Nothing here depends on the data.
 
 mod calls;
+mod habits;
 mod params;
 mod program;
 mod sweeps;
@@ -30,17 +31,19 @@ pub(crate) fn check(input: &Input, language: &Language) -> (Program, Vec<Diagnos
     let mut errors = Vec::new();
     let mut declared = HashSet::new();
     for (index, source) in input.sources[..input.files].iter().enumerate() {
-        let tokens = match tokens_of(source, index) {
-            Ok(tokens) => tokens,
-            Err(error) => {
-                errors.push(error);
-                continue;
-            }
-        };
+        let (mut tokens, unreadable) = tokens_of(source, index);
+        tokens.iter_mut().for_each(|token| input.mends.respell(token));
         let mut checker = Checker::new(&mut program, language, input);
         for statement in syntax::statements(&tokens) {
             if let Err(error) = statement.and_then(|statement| checker.statement(statement)) {
                 checker.errors.push(error);
+            }
+        }
+        for line in tokens.split(|token| token.kind == TokenKind::LineEnd) {
+            if line.iter().any(|token| token.is(syntax::UNREADABLE)) {
+                let is_here = |error: &Diagnostic| span_of(line).holds(error.span);
+                checker.errors.retain(|error| !is_here(error));
+                errors.extend(unreadable.iter().find(|error| is_here(error)).cloned());
             }
         }
         errors.append(&mut checker.errors);
@@ -52,13 +55,18 @@ pub(crate) fn check(input: &Input, language: &Language) -> (Program, Vec<Diagnos
     (program, errors)
 }
 
-fn tokens_of(source: &Source, index: usize) -> Checked<Vec<Token>> {
+fn tokens_of(source: &Source, index: usize) -> (Vec<Token>, Vec<Diagnostic>) {
     if source.text.len() > MAX_FILE_BYTES {
         let span = Span { source: index, start: 0, end: 1 };
         let help = "keep data in files of its own, and `read` them";
-        return Err(Diagnostic::new(span, "this pipeline file is over 10 MB", help));
+        let whole = Token { kind: TokenKind::Symbol(syntax::UNREADABLE), span };
+        return (
+            vec![whole],
+            vec![Diagnostic::new(span, "this pipeline file is over 10 MB", help)],
+        );
     }
-    Ok(syntax::join_lines(syntax::lex(&source.text, index)?))
+    let (tokens, errors) = syntax::lex_all(&source.text, index);
+    (syntax::join_lines(tokens), errors)
 }
 
 /// Checks one file.
@@ -102,6 +110,14 @@ impl<'a> Checker<'a> {
             let message = format!("there is already a pipeline called `{}`", name.text);
             return Err(Diagnostic::new(name.span, message, "give this one another name"));
         }
+        if let Some(name) = name
+            && let Some(error) = self.named_value(name, tokens)
+        {
+            // Its uses are then no further errors.
+            self.declare(name, tokens).ok();
+            return Err(error);
+        }
+        self.is_broken = tokens.iter().any(|token| token.is(syntax::UNREADABLE));
         let known_errors = self.errors.len();
         let chain = self.chain(tokens, true);
         let is_sound = chain.is_ok() && !self.is_broken && self.errors.len() == known_errors;
@@ -130,6 +146,10 @@ impl<'a> Checker<'a> {
     fn chain(&mut self, tokens: &[Token], starts: bool) -> Checked<Chain> {
         let mut links = Vec::new();
         for (at, link) in syntax::links(tokens)?.into_iter().enumerate() {
+            if self.input.mends.omits(span_of(link)) {
+                self.is_broken |= starts && at == 0;
+                continue;
+            }
             match self.link(link, starts && at == 0) {
                 Ok(link) => links.extend(link),
                 Err(error) => self.errors.push(error),
@@ -144,16 +164,9 @@ impl<'a> Checker<'a> {
         if let [Token { kind: TokenKind::Param(name), span }] = tokens {
             return self.param_steps(name, *span, starts).map(|chain| chain.map(Link::Chain));
         }
-        let Some((call, rest)) = syntax::call(tokens)? else {
-            let help = "a pipeline is steps joined by `|`, such as `read(\"data.csv\") | limit(5)`";
-            return Err(Diagnostic::new(tokens[0].span, "expected a step", help));
-        };
-        if let Some(extra) = rest.first() {
-            let help = match call.has_brackets {
-                true => "join steps with `|`".into(),
-                false => format!("arguments go in brackets: `{}(..)`", call.name.text),
-            };
-            return Err(Diagnostic::new(extra.span, "this follows the end of a step", help));
+        let Some((call, rest)) = syntax::call(tokens)? else { return Err(self.not_a_step(tokens)) };
+        if !rest.is_empty() {
+            return Err(self.after_step(&call, rest));
         }
         let Name { text, span } = call.name;
         let is_named = !call.has_brackets && self.pipelines.contains_key(text);
@@ -187,7 +200,15 @@ impl<'a> Checker<'a> {
                 known.extend(self.pipelines.keys().filter(|_| starts));
                 known.sort_unstable();
                 let what = if starts && !call.has_brackets { "pipeline" } else { "step" };
-                Err(Diagnostic::unknown(span, what, text, known))
+                let error = Diagnostic::unknown(span, what, text, known);
+                Err(match what {
+                    "step" => error.or_advised("`sheaf help` lists the steps").advised((self
+                        .language
+                        .advice)(
+                        text, None,
+                    )),
+                    _ => error,
+                })
             }
         }
     }

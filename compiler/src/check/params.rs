@@ -90,11 +90,8 @@ impl<'a> Checker<'a> {
         self.params.get(name).ok_or_else(|| {
             let mut known: Vec<&str> = self.params.keys().copied().collect();
             known.sort_unstable();
-            let mut error = Diagnostic::unknown(span, "parameter", name, known);
-            if !error.help.starts_with("did you mean") {
-                error.help = format!("declare it above: `param {name} = ..`");
-            }
-            error
+            Diagnostic::unknown(span, "parameter", name, known)
+                .or_advised(format!("declare it above: `param {name} = ..`"))
         })
     }
 

@@ -61,15 +61,20 @@ impl Checker<'_> {
         match kind {
             Some(kind) => Ok(Value::new(kind, span)),
             None if place.takes_expression => self.expression(tokens, place.axis),
-            None => Err(not_a_value(tokens)),
+            None => Err(self.not_a_value(tokens)),
         }
     }
 
     /// The tokens as they are, but with each parameter and sweep as a value.
     pub(super) fn expression(&mut self, tokens: &[Token], axis: &str) -> Checked<Value> {
-        let mut pieces = Vec::with_capacity(tokens.len());
-        let mut rest = tokens;
+        let mut pieces = Vec::new();
+        let (mut rest, mut commas) = (tokens, 0);
         while let Some(token) = rest.first() {
+            // The steps count the terms, with parameters filled in; this spares them a huge list.
+            commas += usize::from(token.is(","));
+            if commas == syntax::MAX_TERMS {
+                return Err(syntax::too_many_terms(span_of(tokens)));
+            }
             let is_sweep = token.word().is_some_and(|word| sweeps::FORMS.contains(&word))
                 && rest.get(1).is_some_and(|next| next.is("("));
             let length =
@@ -141,18 +146,4 @@ fn number(digits: &str, token: &Token) -> Checked<ValueKind> {
         let help = "whole numbers have 64 bits; write a larger one with an exponent, up to 1e308";
         Diagnostic::new(token.span, "this number is too large", help)
     })
-}
-
-fn not_a_value(tokens: &[Token]) -> Diagnostic {
-    let help = match tokens {
-        [first, equals, ..] if equals.is("=") && first.word().is_some() => {
-            format!("name an argument with a colon: `{}: ..`", first.word().unwrap_or_default())
-        }
-        _ if tokens.iter().any(|token| token.is(":")) => "put a comma between arguments".into(),
-        [first, ..] if first.is("(") => "write a list in square brackets".into(),
-        _ => "put text and paths in quotes, an odd column name in backticks, \
-              and commas between values"
-            .into(),
-    };
-    Diagnostic::new(span_of(tokens), "expected one value here", help)
 }

@@ -14,7 +14,7 @@ use crate::value::{Picks, Selector, Value, ValueKind};
 /// Up to this many names are looked for one by one.
 const SEARCHED: usize = 16;
 
-/// The columns that a model reads: all that have no role.
+/// The columns that a model reads: all that have no role, but those of only nulls.
 #[derive(Clone, Debug)]
 pub struct Features {
     pub list: NodeId,
@@ -39,7 +39,9 @@ impl Frame {
             [one] => Ok(one),
             [] => {
                 let names = self.columns.iter().map(|column| &*column.name);
-                Err(Diagnostic::unknown(span, "column", name, names))
+                let is_selector = Picks::NAMED.iter().any(|(selector, _)| *selector == name);
+                let advice = is_selector.then(|| format!("a selector has brackets: `{name}()`"));
+                Err(Diagnostic::unknown(span, "column", name, names).advised(advice))
             }
             _ => {
                 let names = found.iter().map(|column| format!("`{}`", column.name)).join(" or ");
@@ -107,6 +109,10 @@ fn fits(pattern: &str, name: &str) -> bool {
 }
 
 impl Lowering<'_, '_> {
+    pub fn has_param(&self, name: &str) -> bool {
+        self.compiler.program.params.iter().any(|param| &*param.name == name)
+    }
+
     /// A `Type::Columns` argument.
     pub fn columns(&self, arg: &str) -> Lowered<Vec<Column>> {
         Ok(self.frame.pick(&self.arg(arg)?)?)
@@ -131,7 +137,9 @@ impl Lowering<'_, '_> {
         if let Some((_, features)) = self.compiler.features.get(&key) {
             return features.clone();
         }
-        let is_feature = |column: &&Column| column.role.is_none() && !key.2.contains(&column.name);
+        let is_feature = |column: &&Column| {
+            column.role.is_none() && !column.data_type.is_null() && !key.2.contains(&column.name)
+        };
         let columns: Rc<[Column]> = self.frame.columns.iter().filter(is_feature).cloned().collect();
         let first_other = columns.iter().find(|c| !types::is_feature(&c.data_type)).cloned();
         let leak = self.first_from_target(&columns);

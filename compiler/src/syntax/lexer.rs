@@ -38,6 +38,15 @@ impl Token {
 }
 
 const MAX_DEPTH: usize = 100;
+/// An expression has fewer. A term is any token but a symbol, `and` and `or`.
+pub const MAX_TERMS: usize = 10_000;
+/// So many tokens with no comma, `|` or line end are past that limit, and need not all be read.
+const MAX_RUN: usize = 20 * MAX_TERMS;
+
+pub fn too_many_terms(span: Span) -> Diagnostic {
+    let help = "split it over several columns, or put a long list in a table and `join` it";
+    Diagnostic::new(span, "this expression has 10,000 terms or more", help)
+}
 
 /// Longer symbols come before the ones that they start with.
 const SYMBOLS: &[&str] = &[
@@ -45,14 +54,54 @@ const SYMBOLS: &[&str] = &[
     ")", "[", "]", ",", ":", "=", "<", ">", "+", "-", "*", "/", "%", ".", "~", "&", "^",
 ];
 
+/// Stands for text that is no token. Its statement has an error, and gets no other.
+pub(crate) const UNREADABLE: &str = "?";
+/// After this many errors the text is taken to be no pipeline, and left unread.
+const MAX_ERRORS: usize = 100;
+
 /// The tokens of `text`, whose brackets are checked to balance.
 pub fn lex(text: &str, source: usize) -> Result<Vec<Token>, Diagnostic> {
-    let mut tokens = Vec::new();
+    let (tokens, errors) = lex_all(text, source);
+    errors.into_iter().next().map_or(Ok(tokens), Err)
+}
+
+/// The same, going on past errors where it can. Each error leaves an [`UNREADABLE`] token.
+pub(crate) fn lex_all(text: &str, source: usize) -> (Vec<Token>, Vec<Diagnostic>) {
+    let (mut tokens, mut errors) = (Vec::new(), Vec::new());
+    if let Err(error) = scan(text, source, &mut tokens, &mut errors) {
+        // The last line's brackets do not balance. Only a `|` that ties it to the one above stays.
+        let start =
+            tokens.iter().rposition(|t| t.kind == TokenKind::LineEnd).map_or(0, |at| at + 1);
+        let span = tokens.get(start).map_or(error.span, |first| first.span);
+        tokens.truncate(start + usize::from(tokens.get(start).is_some_and(|first| first.is("|"))));
+        tokens.push(Token {
+            kind: TokenKind::Symbol(UNREADABLE),
+            span: Span { end: text.len(), ..span },
+        });
+        errors.push(error);
+    }
+    (tokens, errors)
+}
+
+fn scan(
+    text: &str,
+    source: usize,
+    tokens: &mut Vec<Token>,
+    errors: &mut Vec<Diagnostic>,
+) -> Result<(), Diagnostic> {
     let mut open: Vec<Token> = Vec::new();
-    let mut at = 0;
+    let (mut at, mut run) = (0, 0);
     while let Some(c) = text[at..].chars().next() {
         let rest = &text[at..];
         let span = |length: usize| Span { source, start: at, end: at + length };
+        let mut unreadable = |error: Diagnostic| {
+            if errors.len() == MAX_ERRORS {
+                return Err(error);
+            }
+            let length = error.span.end - error.span.start;
+            errors.push(error);
+            Ok((Some(TokenKind::Symbol(UNREADABLE)), length))
+        };
         let (kind, length) = match c {
             '\n' if open.is_empty() => (Some(TokenKind::LineEnd), 1),
             _ if c.is_whitespace() => (None, c.len_utf8()),
@@ -74,9 +123,10 @@ pub fn lex(text: &str, source: usize) -> Result<Vec<Token>, Diagnostic> {
                 if let tail @ 1.. = word_length(&rest[length..]) {
                     let message = format!("`{}` is not a number", &rest[..length + tail]);
                     let help = "put a name that starts with a digit in backticks";
-                    return Err(Diagnostic::new(span(length + tail), message, help));
+                    unreadable(Diagnostic::new(span(length + tail), message, help))?
+                } else {
+                    (Some(TokenKind::Number(rest[..length].replace('_', ""))), length)
                 }
-                (Some(TokenKind::Number(rest[..length].replace('_', ""))), length)
             }
             _ if word_length(rest) > 0 => {
                 let length = word_length(rest);
@@ -84,12 +134,17 @@ pub fn lex(text: &str, source: usize) -> Result<Vec<Token>, Diagnostic> {
             }
             _ => match SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol)) {
                 Some(symbol) => (Some(TokenKind::Symbol(symbol)), symbol.len()),
-                None => return Err(stray(c, span(c.len_utf8()))),
+                None => unreadable(stray(c, span(c.len_utf8())))?,
             },
         };
         if let Some(kind) = kind {
             let token = Token { kind, span: span(length) };
             balance(&mut open, &token)?;
+            let ends_run = token.is(",") || token.is("|") || token.kind == TokenKind::LineEnd;
+            run = if ends_run { 0 } else { run + 1 };
+            if run > MAX_RUN {
+                return Err(too_many_terms(token.span));
+            }
             tokens.push(token);
         }
         at += length;
@@ -99,7 +154,7 @@ pub fn lex(text: &str, source: usize) -> Result<Vec<Token>, Diagnostic> {
             let help = format!("add the `{}` that ends it", closer(&token));
             Err(Diagnostic::new(token.span, "this bracket is never closed", help))
         }
-        None => Ok(tokens),
+        None => Ok(()),
     }
 }
 
@@ -132,10 +187,12 @@ fn stray(c: char, span: Span) -> Diagnostic {
         ';' => "a statement ends at the end of its line, with no `;`",
         '{' | '}' => "write a list as [a, b], and named values as [a: 1, b: 2]",
         '$' => "a parameter is written `$name`",
+        '\\' => "remove it: a line that starts with `|`, or is inside brackets, goes on by itself",
         '!' => "write `not` to negate",
         _ => "put an odd column name in backticks, and text in quotes",
     };
-    Diagnostic::new(span, format!("unexpected `{}`", c.escape_debug()), help)
+    let shown = if c == '\\' { c.to_string() } else { c.escape_debug().to_string() };
+    Diagnostic::new(span, format!("unexpected `{shown}`"), help)
 }
 
 /// The inside of the string that `text` starts with, and the string's whole length. A doubled quote

@@ -5,8 +5,8 @@
 
 mod lexer;
 
-pub(crate) use lexer::word_length;
-pub use lexer::{Token, TokenKind, lex};
+pub use lexer::{MAX_TERMS, Token, TokenKind, lex, too_many_terms};
+pub(crate) use lexer::{UNREADABLE, lex_all, word_length};
 
 use crate::diagnostic::{Diagnostic, Span};
 

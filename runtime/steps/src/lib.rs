@@ -1,5 +1,6 @@
 //! The steps of the language, a file each: its signature, its lowering, then its operators.
 
+mod advice;
 pub mod expr;
 mod features;
 mod linear;
@@ -17,5 +18,6 @@ mod tally;
 mod timeout;
 mod values;
 
+pub use metrics::METRICS;
 pub use registry::Registry;
 pub use saved::Saved;

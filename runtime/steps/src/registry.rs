@@ -30,6 +30,7 @@ impl Registry {
             steps: Vec::new(),
             print: write::PRINT,
             split_nothing: parts::split_nothing,
+            advice: crate::advice::step,
         };
         let mut r = Self { language, runners: HashMap::new() };
 

@@ -4,12 +4,10 @@ use std::rc::Rc;
 
 use sheaf_compiler::diagnostic::{Diagnostic, Span};
 use sheaf_compiler::lower::{Lowered, Lowering};
-use sheaf_compiler::syntax::TokenKind;
+use sheaf_compiler::syntax::{MAX_TERMS, TokenKind, too_many_terms};
 use sheaf_compiler::value::{ExprToken, Item, Value, ValueKind};
 
 use super::functions::is_aggregate;
-
-const MAX_TERMS: usize = 10_000;
 
 #[derive(Clone, Debug)]
 pub struct Atom {
@@ -54,9 +52,7 @@ pub fn atoms(cx: &Lowering, written: &Value) -> Lowered<Vec<Atom>> {
     let is_term =
         |atom: &&Atom| !matches!(atom.kind, TokenKind::Symbol(_)) && !atom.is_any(&["and", "or"]);
     if out.iter().filter(is_term).count() >= MAX_TERMS {
-        let message = "this expression has 10,000 terms or more";
-        let help = "split it over several columns, or put a long list in a table and `join` it";
-        return Err(Diagnostic::new(written.span, message, help).into());
+        return Err(too_many_terms(written.span).into());
     }
     Ok(out)
 }

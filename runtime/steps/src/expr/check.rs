@@ -12,14 +12,14 @@ use std::rc::Rc;
 use arrow::datatypes::DataType;
 use datafusion::error::DataFusionError;
 use sheaf_compiler::diagnostic::Diagnostic;
-use sheaf_compiler::lower::{Column, Frame, Lowered, Lowering};
+use sheaf_compiler::lower::{Column, Frame, Lowered, Lowering, Stop};
 use sheaf_compiler::syntax::TokenKind;
 
 use super::atoms::{Atom, Call, call_at, label, span_of};
-use super::functions;
 use super::program::{Facts, Literal, Program};
 use super::template::Template;
-use super::traps;
+use super::{functions, habits, traps};
+use crate::advice;
 
 /// What an expression must be.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +51,14 @@ thread_local! {
 
 /// The parameters in `atoms` are recorded against the next operator.
 pub fn check(cx: &Lowering, frame: &Frame, atoms: &[Atom], place: Place) -> Lowered<Checked> {
+    habits::refuse_misleading(atoms)?;
+    checked(cx, frame, atoms, place).map_err(|stop| match stop {
+        Stop::Error(error) => habits::explain(cx, frame, atoms, *error).into(),
+        other => other,
+    })
+}
+
+fn checked(cx: &Lowering, frame: &Frame, atoms: &[Atom], place: Place) -> Lowered<Checked> {
     traps::quoted_column(atoms, frame)?;
     misplaced_call(atoms, place)?;
     let shape = shape_of(atoms)?;
@@ -119,7 +127,10 @@ fn known_function(atoms: &[Atom], at: usize) -> Result<(), Diagnostic> {
     if functions::is_known(&name) {
         return Ok(());
     }
-    Err(Diagnostic::unknown(span, "function", &name, functions::names()))
+    let error = Diagnostic::unknown(span, "function", &name, functions::names());
+    Err(error
+        .or_advised("the functions are those of DataFusion's SQL")
+        .advised(advice::function(&name)))
 }
 
 fn misplaced_call(atoms: &[Atom], place: Place) -> Result<(), Diagnostic> {

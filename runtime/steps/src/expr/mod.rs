@@ -12,6 +12,7 @@ mod chains;
 mod check;
 mod evaluate;
 mod functions;
+mod habits;
 mod program;
 mod strict;
 mod template;

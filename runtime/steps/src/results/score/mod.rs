@@ -92,20 +92,21 @@ fn lower(cx: &mut Lowering) -> Lowered {
 }
 
 fn metrics(cx: &mut Lowering) -> Lowered<Vec<Score>> {
-    let fitted = super::fitted(cx)?;
-    let mut scores: Vec<Score> = Vec::new();
-    for value in cx.arg::<Vec<Value>>("metric")? {
+    let named = |value: Value| {
         let name = value.text().unwrap_or_default();
-        let Some(metric) = METRICS.iter().find(|metric| metric.name == name) else {
+        METRICS.iter().find(|metric| metric.name == name).ok_or_else(|| {
             let known = METRICS.iter().map(|metric| metric.name);
-            return Err(Diagnostic::unknown(value.span, "metric", name, known).into());
-        };
-        if scores.iter().all(|score| score.name != name) {
-            let (state, higher_is_better) = ((metric.lower)(cx, &fitted)?, metric.higher_is_better);
-            scores.push(Score { name: metric.name, state, higher_is_better });
-        }
-    }
-    Ok(scores)
+            Diagnostic::unknown(value.span, "metric", name, known)
+                .advised(crate::advice::metric(name))
+        })
+    };
+    let metrics: Vec<_> = cx.arg::<Vec<Value>>("metric")?.into_iter().map(named).try_collect()?;
+    let fitted = super::fitted(cx)?;
+    let score = |metric: &crate::metrics::Metric| {
+        let (state, higher_is_better) = ((metric.lower)(cx, &fitted)?, metric.higher_is_better);
+        Ok(Score { name: metric.name, state, higher_is_better })
+    };
+    metrics.into_iter().unique_by(|metric| metric.name).map(score).collect()
 }
 
 fn collect(cx: &mut Lowering, upstream: &Upstream) -> Lowered {
