@@ -6,6 +6,7 @@ mod docs;
 mod exact;
 mod features;
 mod golden;
+mod graphs;
 mod harness;
 mod leaks;
 mod linear;

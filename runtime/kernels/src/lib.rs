@@ -12,6 +12,7 @@ pub mod distance;
 pub mod entries;
 pub mod features;
 pub mod gram;
+pub mod graphs;
 pub mod kmeans;
 pub mod knapsack;
 pub mod knn;

@@ -3,6 +3,7 @@
 mod advice;
 pub mod expr;
 mod features;
+mod graphs;
 mod linear;
 pub mod load;
 mod metrics;

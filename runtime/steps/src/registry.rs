@@ -88,6 +88,8 @@ impl Registry {
         r.add_operators(&[Runner::map::<ensemble::Walk>(), Runner::map::<ensemble::Likeliest>()]);
         r.add_operators(&[Runner::derive::<ensemble::Importances>()]);
 
+        crate::graphs::register(&mut r);
+
         r.add(threshold::STEP, &[Runner::map::<threshold::Cut>()]);
         r.add(
             score::STEP,

@@ -4,6 +4,7 @@ mod bayes;
 mod branch;
 mod features;
 mod gram;
+mod graphs;
 mod kmeans;
 mod knn;
 mod linear;

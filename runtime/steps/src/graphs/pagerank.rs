@@ -1,0 +1,125 @@
+//! `pagerank`: all the variants over one graph share one walk.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Array};
+use arrow::datatypes::DataType;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use sheaf_compiler::{Lowered, Lowering, Operator, Param, Properties, Step, Type};
+use sheaf_kernels::graphs::Weights;
+use sheaf_kernels::graphs::pagerank::{Settings, pagerank};
+
+use super::index::Index;
+use super::{Graph, LOOPS};
+use crate::operator::{Batch, Derive, Outputs, Query, QueryInput, Result, Sink};
+
+pub const STEP: Step = Step::new(
+    "pagerank",
+    "After `graph`: each `vertex` and its `rank`. The ranks add up to 1, and a vertex that leads \
+     nowhere spreads its own over all.",
+    &[
+        Param::optional("damping", Type::RATIO, "0.85", "the chance of following an edge"),
+        Param::optional(
+            "tol",
+            Type::NON_NEGATIVE,
+            "1e-9",
+            "it stops once an iteration changes the ranks by less than this in all",
+        ),
+        Param::optional("iterations", Type::Integer(0), "null", "or after this many"),
+        Param::optional(
+            "weighted",
+            Type::Bool,
+            "false",
+            "follows edges in proportion to their weights, instead of evenly",
+        ),
+    ],
+    lower,
+);
+
+fn lower(cx: &mut Lowering) -> Lowered {
+    let graph = Graph::of(cx)?;
+    let op = PageRank {
+        damping: cx.arg("damping")?,
+        tol: cx.arg("tol")?,
+        iterations: cx.arg("iterations")?,
+        is_weighted: cx.arg("weighted")?,
+    };
+    if op.iterations.is_none() && (op.damping == 1.0 || op.tol == 0.0) {
+        let (arg, value) = if op.tol == 0.0 { ("tol", 0) } else { ("damping", 1) };
+        let message = format!("with `{arg}: {value}`, `pagerank` may never stop");
+        return Err(cx.error_at(arg, message, "give `iterations` too"));
+    }
+    if op.is_weighted && !graph.has_weight {
+        return Err(cx.error_at(
+            "weighted",
+            "this graph has no weights",
+            "give `graph` a `weight`",
+        ));
+    }
+    let ranks = cx.derive(op, &[graph.index]);
+    graph.by_vertex(cx, Ranks {}, &[ranks], ("rank", DataType::Float64));
+    Ok(())
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PageRank {
+    damping: f64,
+    tol: f64,
+    iterations: Option<usize>,
+    is_weighted: bool,
+}
+
+impl Operator for PageRank {
+    const NAME: &'static str = "pagerank";
+    const PROPERTIES: Properties = LOOPS;
+
+    fn label(&self) -> String {
+        "power iteration".into()
+    }
+}
+
+impl Derive for PageRank {
+    fn derive(batch: &Batch<Self>) -> Outputs {
+        let variants = &batch.variants;
+        let walk = |at: &usize| {
+            let Self { is_weighted, .. } = variants[*at].op;
+            (Arc::as_ptr(variants[*at].states[0].array()).addr(), is_weighted)
+        };
+        let settings = |at: &usize| {
+            let Self { damping, tol, iterations, .. } = *variants[*at].op;
+            Settings { damping, tol, iterations: iterations.unwrap_or(usize::MAX) }
+        };
+        let mut found = Vec::new();
+        for members in (0..variants.len()).into_group_map_by(walk).into_values() {
+            let first = &variants[members[0]];
+            let mut graph = Index::new(&first.states[0])?.graph;
+            if !first.op.is_weighted {
+                graph.weights = Weights::Ones;
+            }
+            let ranks = pagerank(&graph, &members.iter().map(settings).collect_vec());
+            found.extend(members.into_iter().zip(ranks));
+        }
+        found.sort_by_key(|(at, _)| *at);
+        let state = |(_, ranks)| Ok(Arc::new(Float64Array::from(ranks)) as ArrayRef);
+        Ok(found.into_iter().map(state).collect())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Ranks {}
+
+impl Operator for Ranks {
+    const NAME: &'static str = "ranks";
+    const PROPERTIES: Properties = Properties::FUSES;
+
+    fn label(&self) -> String {
+        "a row for each vertex".into()
+    }
+}
+
+impl Query for Ranks {
+    fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
+        Index::of(input)?.give(input.states[1][0].clone()?.array().clone(), out)
+    }
+}
