@@ -1,5 +1,6 @@
 //! End-to-end tests, as one binary so that DataFusion is linked once.
 
+mod cache;
 mod cluster;
 mod command_line;
 mod docs;

@@ -34,6 +34,7 @@ impl Session {
         config.start_threads();
         let cache = crate::cache::wanted(arguments);
         let options = Options {
+            is_cached: cache.is_some(),
             share: arguments.share,
             disabled: arguments.disable.clone(),
             seed: arguments.seed,

@@ -50,7 +50,7 @@ fn session(arguments: &arguments::Predict, data: &str) -> Result<Session, Failur
         write.unwrap_or_default()
     );
     let source = Source { name: "sheaf predict".into(), text, folder: Default::default() };
-    let options = Compile { threads: arguments.threads, ..Compile::default() };
+    let options = Compile { threads: arguments.threads, no_cache: true, ..Compile::default() };
     Ok(Session::of(Input::new(vec![source], &[]), &options))
 }
 

@@ -18,8 +18,10 @@ pub fn run(arguments: &Run) -> Result<(), Failure> {
 }
 
 pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
-    let (config, files) =
-        (Config { fail_fast: arguments.fail_fast, ..session.config }, Files::default());
+    let (config, files) = (
+        Config { fail_fast: arguments.fail_fast, ..session.config },
+        Files::default().with_cache(session.cache.clone()),
+    );
     let cluster = arguments.cluster.as_ref().zip(arguments.store.as_ref());
     let cluster = cluster.map(|(url, store)| Cluster::new(url, store)).transpose()?;
     session.options.machine.is_cluster = cluster.is_some();

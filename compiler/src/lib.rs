@@ -91,6 +91,8 @@ pub struct Options {
     pub share: Share,
     pub disabled: Vec<Rule>,
     pub seed: u64,
+    /// Whether the plan's nodes get keys, by which a run finds them in the cache.
+    pub is_cached: bool,
     pub machine: bundles::Machine,
     /// The statements whose outputs an earlier plan has written; see [`Plan::waiting`].
     pub written: HashSet<usize>,
@@ -113,6 +115,7 @@ impl Options {
             share: Share::Auto,
             disabled: Vec::new(),
             seed: 0,
+            is_cached: false,
             machine,
             written,
             answers,

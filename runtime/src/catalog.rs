@@ -8,12 +8,15 @@ use std::rc::Rc;
 use arrow::row::{RowConverter, SortField};
 use serde::Deserialize;
 use sheaf_compiler::catalog::{Catalog, Described};
-use sheaf_files::{Folder, Format, ReadOptions, Root, Source};
+use sheaf_files::{Folder, Format, Root, Source};
+
+use crate::cache::{Cache, survey};
 
 #[derive(Default)]
 pub struct Files {
     /// Whether to read a sample for the compiler's estimates. A run has no need, as it counts.
     samples: bool,
+    cache: Option<Cache>,
     root: Option<Root>,
     /// Under a root, the paths that have been admitted.
     named: RefCell<HashSet<String>>,
@@ -24,6 +27,11 @@ pub struct Files {
 impl Files {
     pub fn with_samples() -> Self {
         Self { samples: true, ..Self::default() }
+    }
+
+    /// It must be so for a plan that is cached, which relies on what it says of the files.
+    pub fn with_cache(self, cache: Option<Cache>) -> Self {
+        Self { cache, ..self }
     }
 
     /// For a server: no path may lead out of `root`.
@@ -59,9 +67,8 @@ impl Catalog for Files {
         let key =
             (real.map_or(path.into(), |real| real.to_string_lossy().into()), options.to_string());
         let describe = || {
-            let options = ReadOptions::deserialize(options).map_err(|error| error.to_string())?;
-            let found = sheaf_files::describe(path, &options).map_err(|error| error.to_string())?;
-            let source = serde_json::to_value(&found).map_err(|error| error.to_string())?;
+            let (found, source) =
+                survey(self.cache.as_ref(), path, options).map_err(|error| error.to_string())?;
             Ok(Described {
                 schema: found.schema(),
                 rows: found.rows(),

@@ -20,7 +20,7 @@ use sheaf_compiler::bundles::Machine;
 use sheaf_steps::Registry;
 pub use sheaf_steps::operator::{Error, Note, Notes, Result};
 
-pub use self::cache::{Cache, Listed, survey};
+pub use self::cache::{Cache, Listed};
 pub use self::catalog::Files;
 pub use self::output::{Batches, ESCAPED, Printer};
 pub use self::remote::{Cluster, schedule, work};

@@ -36,7 +36,8 @@ impl Runner {
             let failure = || Failure::run(format!("the server cannot enter its root: {error}"));
             clients.iter_mut().for_each(|client| client.end = Some(Err(failure())));
         }
-        let files = Files::within(self.root.clone());
+        let files =
+            Files::within(self.root.clone()).with_cache(crate::cache::wanted(&self.compile));
         while !clients.is_empty() {
             let chosen = choose(&mut clients, &files);
             let (mut members, mut nodes) = (Vec::new(), Vec::new());

@@ -50,7 +50,7 @@ pub(crate) fn build(draft: Optimized, options: &Options) -> Plan {
     };
     plan.nodes.iter_mut().for_each(|node| node.renumber(|id| new[&id]));
     plan.outputs.iter_mut().for_each(|output| output.table = new[&output.table]);
-    if options.machine.slots == 0 {
+    if options.is_cached {
         let keys = keys::keys(graph, &live, options);
         plan.nodes.iter_mut().zip(keys).for_each(|(node, key)| node.key = key);
     }
