@@ -88,6 +88,9 @@ pub struct Run {
     /// Draw the plan that ran, as .svg, .dot, .json or .txt
     #[arg(long, value_name = "OUT", value_parser = drawing)]
     pub plan: Option<(PathBuf, Format)>,
+    /// Write a report of the run, as one HTML file
+    #[arg(long, value_name = "OUT.html", value_parser = page)]
+    pub report: Option<PathBuf>,
     /// Write what each unit did, as JSON
     #[arg(long, value_name = "OUT.json")]
     pub stats: Option<PathBuf>,
@@ -178,6 +181,11 @@ pub fn size(text: &str) -> Result<usize, String> {
         Ok(bytes @ 1_000_000..) => Ok(bytes as usize),
         _ => Err("write a size of at least 1MB, such as 500MB or 2GB".into()),
     }
+}
+
+fn page(text: &str) -> Result<PathBuf, &'static str> {
+    let is_html = [".html", ".htm"].iter().any(|end| text.to_ascii_lowercase().ends_with(end));
+    is_html.then(|| text.into()).ok_or("it must end in .html")
 }
 
 fn drawing(text: &str) -> Result<(PathBuf, Format), &'static str> {

@@ -15,7 +15,7 @@ use crate::sources;
 
 /// The files of one command, and how to compile them.
 pub struct Session {
-    input: Input,
+    pub input: Input,
     pub registry: Registry,
     pub config: Config,
     pub options: Options,

@@ -7,6 +7,7 @@ mod failure;
 mod predict;
 mod print;
 mod receiver;
+mod report;
 mod run;
 mod serve;
 mod servers;

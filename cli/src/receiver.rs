@@ -9,6 +9,8 @@ use sheaf_compiler::Options;
 use sheaf_compiler::plan::{Destination, Output};
 use sheaf_runtime::{Batches, Note, Printer, Result};
 
+use crate::report::Findings;
+
 /// Where printed tables go.
 pub trait Tables {
     fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<()>;
@@ -17,6 +19,7 @@ pub trait Tables {
 pub struct Receiver<T> {
     pub out: T,
     pub answers: HashMap<String, RecordBatch>,
+    pub findings: Findings,
     /// Tables are printed in the order of their statements, so those after this one are held.
     first_waiting: usize,
     held: BTreeMap<usize, RecordBatch>,
@@ -24,7 +27,13 @@ pub struct Receiver<T> {
 
 impl<T: Tables> Receiver<T> {
     pub fn new(out: T) -> Self {
-        Self { out, answers: HashMap::new(), first_waiting: usize::MAX, held: BTreeMap::new() }
+        Self {
+            out,
+            answers: HashMap::new(),
+            findings: Findings::default(),
+            first_waiting: usize::MAX,
+            held: BTreeMap::new(),
+        }
     }
 
     /// Gets ready for a plan's outputs, which the next compilation will then leave out. It prints
@@ -35,7 +44,9 @@ impl<T: Tables> Receiver<T> {
         waiting: &[usize],
         options: &mut Options,
     ) -> Result<Option<Note>> {
-        let is_final = |output: &&Output| !matches!(output.to, Destination::Decision { .. });
+        let is_final = |output: &&Output| {
+            !matches!(output.to, Destination::Decision { .. } | Destination::Exhibit(..))
+        };
         options.written.extend(outputs.iter().filter(is_final).map(|output| output.statement));
         self.first_waiting = waiting.first().copied().unwrap_or(usize::MAX);
         let printed = outputs.iter().filter(|output| output.to == Destination::Print);
@@ -61,6 +72,9 @@ impl<T: Tables> Receiver<T> {
 
 impl<T: Tables> Printer for Receiver<T> {
     fn take(&mut self, output: &Output, schema: SchemaRef, batches: Batches) -> Result<()> {
+        if let Destination::Exhibit(..) = output.to {
+            return self.findings.take(output, schema, batches);
+        }
         if output.to == Destination::Print && output.statement < self.first_waiting {
             self.print_before(output.statement)?;
             return self.out.print(schema, batches);

@@ -2,16 +2,19 @@
 //! be several plans.
 
 use std::collections::HashSet;
+use std::time::Instant;
 
 use sheaf_compiler::Plan;
+use sheaf_compiler::lower::Exhibits;
 use sheaf_compiler::render::{self, Format, View};
-use sheaf_runtime::{Cluster, Config, Files, Note};
+use sheaf_runtime::{Cluster, Config, Files, Note, Printer};
 
 use crate::arguments::Run;
 use crate::commands::{Session, save};
 use crate::failure::{Failure, MAX_LISTED, say};
 use crate::print::StandardOutput;
 use crate::receiver::Receiver;
+use crate::report::{Account, Findings};
 
 pub fn run(arguments: &Run) -> Result<(), Failure> {
     execute(Session::new(&arguments.compile)?, arguments)
@@ -27,18 +30,25 @@ pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
     session.options.machine.is_cluster = cluster.is_some();
     let mut receiver = Receiver::new(StandardOutput::new(arguments.format));
     let (mut plans, mut notes, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+    if arguments.plan.is_some() || arguments.report.is_some() {
+        session.options.exhibits = Exhibits::Scores;
+    }
+    let start = Instant::now();
+    let run = |session: &Session, plan, config, printer: &mut dyn Printer| {
+        let ran = match &cluster {
+            Some(cluster) => cluster.run(plan, &session.registry, config, printer),
+            None => sheaf_runtime::run(plan, &session.registry, config, printer),
+        };
+        match cluster.as_ref().is_some_and(Cluster::is_interrupted) {
+            true => Err(Failure::Cancelled),
+            false => Ok(ran?),
+        }
+    };
     let mut next = Some(session.checked(&files)?);
     let mut outcome = Ok(());
     while let Some(plan) = next.take() {
         notes.extend(receiver.expect(&plan.outputs, &plan.waiting, &mut session.options)?);
-        let ran = match &cluster {
-            Some(cluster) => cluster.run(plan, &session.registry, config, &mut receiver),
-            None => sheaf_runtime::run(plan, &session.registry, config, &mut receiver),
-        };
-        if cluster.as_ref().is_some_and(Cluster::is_interrupted) {
-            return Err(Failure::Cancelled);
-        }
-        let ran = ran?;
+        let ran = run(&session, plan, config, &mut receiver)?;
         notes.extend(ran.notes);
         errors.extend(ran.errors.iter().map(ToString::to_string));
         session.options.answers.extend(receiver.answers.drain());
@@ -48,12 +58,21 @@ pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
         plans.push(ran.plan);
     }
     receiver.finish()?;
+    let took = start.elapsed();
 
     let failed = report(notes, arguments.compile.quiet);
     let stats = arguments.stats.clone().map(|path| (path, Format::Json));
-    if let Some(plan) = plans.into_iter().reduce(Plan::followed_by) {
+    if let Some(mut plan) = plans.into_iter().reduce(Plan::followed_by) {
+        plan.standings = receiver.findings.standings()?;
         for (path, format) in arguments.plan.iter().chain(&stats) {
             save(path, &render::render(&plan, *format, View::default()))?;
+        }
+        if let Some(path) = &arguments.report {
+            let account =
+                Account { plan: &plan, took, errors: &errors, is_cut_short: outcome.is_err() };
+            let config = Config { fail_fast: false, ..config };
+            let run = |session: &Session, plan, out: &mut Findings| run(session, plan, config, out);
+            crate::report::write(path, (account, receiver.findings), (session, &files), run)?;
         }
     }
     outcome?;

@@ -33,7 +33,7 @@ use itertools::Itertools;
 pub use self::catalog::Catalog;
 pub use self::check::MAX_FILE_BYTES;
 pub use self::diagnostic::{Diagnostic, Source};
-use self::lower::{Compiler, Stop};
+use self::lower::{Compiler, Exhibits, Stop};
 pub use self::lower::{Lowered, Lowering};
 use self::merge::Unplanned;
 pub use self::operator::{Cost, Operator, Properties, Shape};
@@ -99,6 +99,7 @@ pub struct Options {
     /// The tables that earlier plans gave for decisions, by their keys.
     pub answers: HashMap<String, RecordBatch>,
     pub rehearsal: Option<Rehearsal>,
+    pub exhibits: Exhibits,
 }
 
 /// Which variant stands in for a winner that is not known yet.
@@ -120,6 +121,7 @@ impl Options {
             written,
             answers,
             rehearsal: None,
+            exhibits: Exhibits::None,
         }
     }
 }
@@ -178,7 +180,8 @@ fn attempt(
     let mut waiting = Vec::new();
     for (index, statement) in program.statements.iter().enumerate() {
         let writes = program.writers.iter().any(|writer| writer.statement == index);
-        if options.written.contains(&index) || (statement.is_used && !writes) {
+        let is_due = !options.written.contains(&index) && (writes || !statement.is_used);
+        if !options.exhibits.need(statement.chain.span, is_due) {
             continue;
         }
         match compiler.statement(index) {
@@ -187,12 +190,13 @@ fn attempt(
             Ok(()) => {}
         }
     }
-    let Compiler { graph, mut outputs, collectors, .. } = compiler;
+    let Compiler { graph, mut outputs, exhibits, collectors, .. } = compiler;
     outputs.retain(|output| {
         let is_left =
             options.written.contains(&output.statement) || waiting.contains(&output.statement);
         !is_left || matches!(output.to, plan::Destination::Decision { .. })
     });
+    let outputs = options.exhibits.among(outputs, exhibits, &graph);
     // A rehearsal asks for nothing, so it may well wait with nothing to run.
     let is_stuck = outputs.is_empty() && errors.is_empty() && options.rehearsal.is_none();
     if let Some(index) = waiting.first().filter(|_| is_stuck) {

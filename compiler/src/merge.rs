@@ -6,8 +6,7 @@ use itertools::Itertools;
 
 use crate::Options;
 use crate::graph::{Graph, Owner};
-use crate::lower::Collector;
-use crate::plan::{self, NodeId, Output, Plan};
+use crate::plan::{self, NodeId, Output, Plan, Sweep};
 use crate::rules::{self, Optimized};
 
 /// Some of a plan's runs: a bit for each.
@@ -66,7 +65,7 @@ pub fn merge(runs: Vec<Unplanned>, options: &Options) -> Plan {
             }
             new.insert(id, all.graph.add(draft));
         }
-        let moved = |c: &Collector| Some(Collector { query: *new.get(&c.query)?, ..*c });
+        let moved = |c: &Sweep| Some(Sweep { query: *new.get(&c.query)?, ..c.clone() });
         all.collectors.extend(run.draft.collectors.iter().filter_map(moved));
         let statements = run.outputs().iter().map(|output| output.statement + 1).max();
         for output in run.draft.outputs {

@@ -189,6 +189,7 @@ impl<'a> Driver<'a> {
             };
             let stats = &mut self.stats[id.0];
             stats.runs += runs as u64;
+            stats.failed |= tally.failures > 0;
             stats.rows += tally.rows as u64;
             stats.bytes += tally.bytes as u64;
             stats.seconds += tally.nanoseconds as f64 / 1e9;

@@ -10,6 +10,7 @@ mod assignment;
 mod columns;
 mod decisions;
 mod emit;
+mod exhibits;
 mod frame;
 mod recipe;
 mod steps;
@@ -22,12 +23,12 @@ pub use self::arguments::FromValue;
 pub use self::assignment::{Assignment, Effort, Hint};
 pub use self::columns::Features;
 pub use self::emit::QueryTable;
+pub use self::exhibits::Exhibits;
 pub use self::frame::{
     Column, Figure, Fitted, Frame, Model, Role, Score, Split, Target, Task, Transform,
 };
 pub use self::recipe::{Exporter, Recipe};
 pub(crate) use self::steps::Compiler;
-pub(crate) use self::variants::Collector;
 pub use self::variants::{Upstream, Variant, Variants, Wanted};
 use crate::check::Call;
 use crate::diagnostic::{Diagnostic, Span};

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Assignment, Collector, Column, Features, Frame, Hint, Lowered, Lowering, Stop};
+use super::{Assignment, Column, Features, Frame, Hint, Lowered, Lowering, Stop};
 use super::{Upstream, Wanted};
 use crate::catalog::Catalog;
 use crate::check::{Call, Link, Program};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::graph::{Graph, Owner, unite};
-use crate::plan::{NodeId, Output};
+use crate::plan::{NodeId, Output, Sweep};
 use crate::value::{AxisId, ValueKind};
 use crate::{Language, Options};
 
@@ -23,7 +23,8 @@ pub(crate) struct Compiler<'a> {
     pub options: &'a Options,
     pub graph: Graph,
     pub outputs: Vec<Output>,
-    pub collectors: Vec<Collector>,
+    pub exhibits: Vec<Output>,
+    pub collectors: Vec<Sweep>,
     pub(super) owner: Owner,
     /// The columns are held so that their address stays theirs.
     pub(super) features: HashMap<FeatureKey, (Rc<Vec<Column>>, Features)>,
@@ -33,6 +34,8 @@ pub(crate) struct Compiler<'a> {
     statement: usize,
     /// The step that last stopped to fork.
     pub(super) forked_at: Span,
+    /// The sweeps of steps that were just entered. The next step counts as reading them.
+    entered: Vec<Rc<str>>,
     lowered: HashMap<StepKey, Known>,
     collected: HashMap<usize, Lowered<Rc<Frame>>>,
 }
@@ -68,6 +71,7 @@ impl<'a> Compiler<'a> {
             options,
             graph: Graph::default(),
             outputs: Vec::new(),
+            exhibits: Vec::new(),
             collectors: Vec::new(),
             owner: Owner::default(),
             features: HashMap::new(),
@@ -75,6 +79,7 @@ impl<'a> Compiler<'a> {
             asked: HashSet::new(),
             statement: 0,
             forked_at: Span::default(),
+            entered: Vec::new(),
             lowered: HashMap::new(),
             collected: HashMap::new(),
         }
@@ -114,7 +119,10 @@ impl<'a> Compiler<'a> {
                     self.forked_at = axis.span;
                     let index = assignment.index_of(*id).ok_or(Stop::Fork(*id))?;
                     let ValueKind::Chain(chain) = axis.get(index).0.kind else { continue };
-                    self.chain(&chain.links, frame, assignment)?
+                    self.entered.push(axis.name.as_str().into());
+                    let branch = self.chain(&chain.links, frame, assignment);
+                    self.entered.clear();
+                    branch?
                 }
             });
         }
@@ -137,6 +145,7 @@ impl<'a> Compiler<'a> {
             indices: Vec::new(),
         };
         self.forked_at = call.span;
+        let entered = std::mem::take(&mut self.entered);
         let start = assignment.consulted.borrow().len();
         while let Some(known) = self.lowered.get(&key) {
             match known {
@@ -146,7 +155,10 @@ impl<'a> Compiler<'a> {
                 }
             }
         }
-        let frame = self.lower(call, input.as_deref(), assignment, call.step.lower)?;
+        let frame = self.lower(call, input.as_deref(), assignment, |cx| {
+            cx.record(&entered);
+            (call.step.lower)(cx)
+        })?;
         let read: Vec<AxisId> =
             assignment.consulted.borrow()[start..].iter().copied().unique().collect();
         key.indices.clear();

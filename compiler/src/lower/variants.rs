@@ -11,7 +11,7 @@ use super::{Assignment, Compiler, Frame, Lowered, Lowering, Stop};
 use crate::check::{Call, Link};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::graph::{Owner, unite};
-use crate::plan::{NodeId, Share};
+use crate::plan::{NodeId, Share, Sweep};
 use crate::value::{AxisId, Value};
 
 pub const MAX_VARIANTS: u64 = 100_000;
@@ -51,13 +51,6 @@ pub struct Variant {
     pub assignment: Assignment,
 }
 
-/// A query that joins variants into one table.
-#[derive(Clone, Copy)]
-pub(crate) struct Collector {
-    pub query: NodeId,
-    pub variants: usize,
-}
-
 type Found = Vec<(Assignment, Rc<Frame>)>;
 
 impl Lowering<'_, '_> {
@@ -73,7 +66,18 @@ impl Lowering<'_, '_> {
     /// Says that a query joins variants. It lists its tables and its states variant by variant,
     /// equally many for each.
     pub fn joins(&mut self, query: NodeId, variants: usize) {
-        self.compiler.collectors.push(Collector { query, variants });
+        self.join(query, (0..variants).collect(), false);
+    }
+
+    /// The same for one round of a search, which has these of all its variants.
+    pub fn joins_round(&mut self, query: NodeId, variants: &[usize]) {
+        self.join(query, variants.to_vec(), true);
+    }
+
+    fn join(&mut self, query: NodeId, members: Vec<usize>, is_round: bool) {
+        let name = self.compiler.program.statements[self.call.statement].name.clone();
+        let sweep = Sweep { id: self.span().into(), name, query, members, is_round };
+        self.compiler.collectors.push(sweep);
     }
 
     /// A variant with another value on its `axis`th axis, which need not be one of the sweep's.

@@ -9,9 +9,11 @@ mod keys;
 mod payload;
 mod sequel;
 mod served;
+mod stats;
+mod sweeps;
 mod units;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_schema::DataType;
@@ -19,6 +21,9 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use serde::{Deserialize, Serialize};
 
 pub use self::payload::Payload;
+pub use self::sequel::Leg;
+pub use self::stats::{Effort, Expected, Stats};
+pub use self::sweeps::{Exhibit, Paths, Standing, Sweep, SweepId};
 pub(crate) use self::units::build;
 use crate::bundles::Choice;
 use crate::merge::Runs;
@@ -45,6 +50,14 @@ pub struct Plan {
     pub waiting: Vec<usize>,
     #[serde(default, skip_serializing_if = "Runs::is_empty")]
     pub runs: Runs,
+    #[serde(default)]
+    pub sweeps: Vec<Sweep>,
+    /// After a run of several plans: which part of this one each was.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub legs: Vec<Leg>,
+    /// After a run that is drawn: how each table of scores came out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub standings: Vec<Standing>,
     /// After a run on a cluster: what each worker did, by its name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub workers: BTreeMap<String, Effort>,
@@ -95,6 +108,8 @@ pub struct Unit {
     /// For a shuffle: its groups and bundles, and the estimates behind them.
     #[serde(flatten)]
     pub choice: Option<Choice>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected: Option<Expected>,
     /// What was measured, after a run.
     #[serde(flatten)]
     pub stats: Option<Stats>,
@@ -109,42 +124,6 @@ pub enum UnitKind {
     Map,
     Shuffle,
     Reduce,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Stats {
-    /// How many times it went over its input: once in a job, or once for each fold and bundle.
-    pub runs: u64,
-    pub rows: u64,
-    /// What it gave; for a shuffle, what its tasks asked for.
-    pub bytes: u64,
-    /// Summed over tasks.
-    pub seconds: f64,
-    pub cached: bool,
-    /// For a shuffle on a cluster: the bytes that its tasks had to fetch, as no copy was at hand.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub moved: Option<u64>,
-    /// The workers that ran it.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub workers: BTreeSet<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Effort {
-    pub tasks: u64,
-    pub seconds: f64,
-    /// Bytes, from the store and to it.
-    pub fetched: u64,
-    pub stored: u64,
-}
-
-impl std::ops::AddAssign for Effort {
-    fn add_assign(&mut self, other: Self) {
-        self.tasks += other.tasks;
-        self.seconds += other.seconds;
-        self.fetched += other.fetched;
-        self.stored += other.stored;
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -202,6 +181,8 @@ pub enum Destination {
         key: String,
         about: String,
     },
+    /// The picture or the report of the run.
+    Exhibit(SweepId, Exhibit),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -411,7 +392,7 @@ impl Plan {
 
     /// How many of those units one unit stands for.
     pub fn copies(&self, unit: &Unit) -> usize {
-        unit.variants * self.folds.max(1)
+        unit.variants * self.folds_around(unit.id).max(1)
     }
 
     /// The table whose blocks a node's rows come from.

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::units::Sources;
-use super::{NodeId, Plan};
+use super::{Destination, NodeId, Plan};
 
-/// `collectors` are the queries that join variants into one table, and how many each joins.
-pub(super) fn count(plan: &mut Plan, sources: &Sources, collectors: BTreeMap<NodeId, usize>) {
+pub(super) fn count(plan: &mut Plan, sources: &Sources) {
+    let collectors: BTreeMap<NodeId, usize> =
+        plan.sweeps.iter().map(|sweep| (sweep.query, sweep.members.len())).collect();
     let mut serves: Vec<Vec<usize>> = vec![Vec::new(); plan.units.len()];
     let mut joins = vec![0; plan.units.len()];
     let mut first_served = vec![usize::MAX; plan.nodes.len()];
@@ -30,7 +31,7 @@ pub(super) fn count(plan: &mut Plan, sources: &Sources, collectors: BTreeMap<Nod
         follows[unit.id.0] = unit.inputs.iter().map(|input| follows[input.0]).max().unwrap_or(0);
     }
     // An output that follows none is a pipeline with no sweep: one variant.
-    for output in &plan.outputs {
+    for output in plan.outputs.iter().filter(|o| !matches!(o.to, Destination::Exhibit(..))) {
         let units = &sources[output.table.0];
         if units.iter().all(|unit| follows[unit.0] == 0) {
             units.iter().for_each(|unit| serves[unit.0].push(variants));

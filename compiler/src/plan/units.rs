@@ -6,7 +6,9 @@ use std::collections::{BinaryHeap, HashMap};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{JobId, Kind, NodeId, Over, Plan, Unit, UnitId, UnitKind, jobs, keys, served};
+use super::{
+    Expected, JobId, Kind, NodeId, Over, Plan, Sweep, Unit, UnitId, UnitKind, jobs, keys, served,
+};
 use crate::Options;
 use crate::bundles::{self, Counts};
 use crate::graph::{Draft, Graph, unite};
@@ -46,6 +48,9 @@ pub(crate) fn build(draft: Optimized, options: &Options) -> Plan {
         outputs: draft.outputs.clone(),
         nodes: live.iter().map(|id| graph[*id].node.clone()).collect(),
         waiting: Vec::new(),
+        sweeps: Vec::new(),
+        legs: Vec::new(),
+        standings: Vec::new(),
         runs: Default::default(),
     };
     plan.nodes.iter_mut().for_each(|node| node.renumber(|id| new[&id]));
@@ -62,11 +67,15 @@ pub(crate) fn build(draft: Optimized, options: &Options) -> Plan {
             let reduce = &plan.units[at + 1];
             let counts = estimate(graph, drafts[reduce.families[0][0].0]);
             plan.units[at].choice = Some(bundles::choose(&plan, reduce, counts, options.machine));
+            let (rows, row_bytes) =
+                (counts.rows / counts.keys.max(1) as f64, Some(counts.row_bytes));
+            plan.units[at].expected = Some(Expected { rows, row_bytes });
         }
     }
-    let collectors =
-        draft.collectors.iter().filter_map(|c| Some((*new.get(&c.query)?, c.variants)));
-    served::count(&mut plan, &sources, collectors.collect());
+    let renumbered =
+        |sweep: &Sweep| Some(Sweep { query: *new.get(&sweep.query)?, ..sweep.clone() });
+    plan.sweeps = draft.collectors.iter().filter_map(renumbered).collect();
+    served::count(&mut plan, &sources);
     jobs::schedule(&mut plan, &sources, options.machine.is_cluster);
     plan
 }
@@ -160,6 +169,7 @@ fn add(units: &mut Vec<Unit>, kind: UnitKind, first: &Draft, inputs: Vec<UnitId>
         rules: Vec::new(),
         job: JobId(0),
         choice: None,
+        expected: None,
         stats: None,
         families: Vec::new(),
     });
@@ -178,6 +188,11 @@ fn describe(unit: &mut Unit, members: Vec<NodeId>, drafts: &[&Draft]) {
     }
     unit.families = families.into_values().collect();
     unit.params = params.iter().map(|name| name.to_string()).collect();
+
+    let tables = members.iter().map(|id| drafts[id.0]).filter(|draft| draft.node.kind.is_table());
+    // One row is all that is assumed of a table that is made from states alone.
+    let rows: f64 = tables.map(|table| table.size).filter(|rows| *rows > 1.0).sum();
+    unit.expected = (rows > 0.0).then_some(Expected { rows, row_bytes: None });
 
     let origins = || members.iter().filter_map(|id| drafts[id.0].origin.as_deref());
     let labels: Vec<&str> = origins().map(|origin| &*origin.label).unique().take(3).collect();

@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 
-use super::outline::{Outline, Stack};
+use super::outline::Outline;
+use super::stack::Stack;
 use super::text::{aligned, head};
 use super::words::unit_kind;
 use crate::diagnostic::printable;

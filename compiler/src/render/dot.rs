@@ -6,7 +6,12 @@ use graphviz_rust::dot_structures::{
 use graphviz_rust::printer::PrinterContext;
 use itertools::Itertools;
 
-use super::picture::{Card, Mark, Panel, Picture, Sharing};
+use super::card::{Card, Mark, Shape};
+use super::pen::{self, fill_and_ink};
+use super::picture::{Panel, Part, Picture};
+use super::words::titled;
+
+const WINNING: [(&str, &str); 2] = [("color", pen::WINNER.light), ("penwidth", "3")];
 
 pub fn print(picture: &Picture) -> String {
     let font = ("fontname", "Helvetica");
@@ -17,26 +22,34 @@ pub fn print(picture: &Picture) -> String {
         GraphAttributes::Node(attributes(&node)).into(),
         GraphAttributes::Edge(attributes(&[("color", "#66758a")])).into(),
     ];
-    for (index, panel) in picture.panels.iter().enumerate() {
-        let body = statements(picture, panel);
-        match &panel.caption {
-            Some(caption) => stmts.push(cluster(&format!("panel_{index}"), caption, body)),
-            None => stmts.extend(body),
-        }
+    for (at, part) in picture.parts.iter().enumerate() {
+        let panels = part.panels.iter().enumerate().flat_map(|(index, panel)| {
+            within(&format!("panel_{at}_{index}"), panel.caption.clone(), statements(part, panel))
+        });
+        let heading = part.heading.as_ref().map(|(name, why)| titled(name, why));
+        stmts.extend(within(&format!("part_{at}"), heading, panels.collect()));
     }
     let graph = Graph::DiGraph { id: Id::Plain("plan".into()), strict: false, stmts };
     graphviz_rust::print(graph, &mut PrinterContext::default()) + "\n"
 }
 
-fn statements(picture: &Picture, panel: &Panel) -> Vec<Stmt> {
-    let bands = picture.bands.iter().map(|band| {
+fn within(name: &str, caption: Option<String>, stmts: Vec<Stmt>) -> Vec<Stmt> {
+    match caption {
+        Some(caption) => vec![cluster(name, &caption, stmts)],
+        None => stmts,
+    }
+}
+
+fn statements(part: &Part, panel: &Panel) -> Vec<Stmt> {
+    let bands = part.bands.iter().map(|band| {
         let cards = &panel.cards[band.cards.clone()];
-        let title = [&band.name, &band.kind].iter().filter(|part| !part.is_empty()).join(": ");
-        cluster(&cards[0].name, &title, cards.iter().map(node).collect())
+        cluster(&cards[0].name, &titled(&band.name, &band.kind), cards.iter().map(node).collect())
     });
-    let edges = picture.edges.iter().map(|(from, to)| {
-        let ty = EdgeTy::Pair(id(&panel.cards[*from]).into(), id(&panel.cards[*to]).into());
-        Edge { ty, attributes: Vec::new() }.into()
+    let edges = part.edges.iter().map(|(from, to)| {
+        let (from, to) = (&panel.cards[*from], &panel.cards[*to]);
+        let looks = if from.is_winning && to.is_winning { &WINNING[..] } else { &[] };
+        Edge { ty: EdgeTy::Pair(id(from).into(), id(to).into()), attributes: attributes(looks) }
+            .into()
     });
     bands.chain(edges).collect()
 }
@@ -48,19 +61,28 @@ fn cluster(name: &str, label: &str, mut stmts: Vec<Stmt>) -> Stmt {
 }
 
 fn node(card: &Card) -> Stmt {
-    let title = [&card.step, &card.label].iter().filter(|part| !part.is_empty()).join(": ");
     let mark = |mark: &Mark| match mark {
-        Mark::Axes(names) => format!("parts by {names}"),
+        Mark::Axis(name) => format!("parts by {name}"),
         _ => format!("[{}]", mark.text()),
     };
-    let marks = card.marks.iter().map(mark).join(" ");
-    let lines = [&card.tag, &title].into_iter().chain(&card.notes).chain([&marks]);
-    let label = lines.filter(|line| !line.is_empty()).join("\n");
-    let (fill, ink) = card.sharing.unwrap_or(Sharing::None).colours();
+    let (title, marks) = (titled(&card.step, &card.label), card.marks.iter().map(mark).join(" "));
+    let values = card.values.iter().map(|value| match &value.won {
+        Some(won) => format!("parts by {}: {won} won", value.axis),
+        None => format!("parts by {}", value.axis),
+    });
+    let lines = [&card.tag, &title].into_iter().chain(&card.notes).chain([&marks]).cloned();
+    let label =
+        lines.chain(values).chain(card.failure.clone()).filter(|l| !l.is_empty()).join("\n");
+    let (fill, ink) = fill_and_ink(card.shape);
     let mut looks = vec![("id", &*card.name), ("label", &label), ("tooltip", &card.tooltip)];
-    looks.extend([("fillcolor", fill), ("fontcolor", ink)]);
+    looks.extend([("fillcolor", fill.light), ("fontcolor", ink.light)]);
     looks.extend(card.is_stack.then_some(("peripheries", "2")));
-    looks.extend(card.sharing.is_none().then_some(("shape", "note")));
+    looks.extend(WINNING.into_iter().filter(|_| card.is_winning));
+    looks.extend(match card.shape {
+        Shape::Units(_) => None,
+        Shape::Output => Some(("shape", "note")),
+        Shape::Decision => Some(("shape", "hexagon")),
+    });
     Node::new(id(card), attributes(&looks)).into()
 }
 

@@ -1,28 +1,22 @@
 //! Where cards and edges go.
 //!
-//! Jobs follow each other down the page, which fixes every card's row. dugong orders the rows and
-//! places them across the page, with a lane for each edge that passes through. An edge bends only
-//! between rows, so it never crosses a card.
+//! Jobs follow each other down the page, which fixes every card's row. Each row has a lane for each
+//! edge that passes through it. An edge bends only between rows, so it never crosses a card.
 
 use std::ops::Range;
 
-use dugong::graphlib::{Graph, GraphOptions};
-use dugong::{EdgeLabel, GraphLabel, NodeLabel};
 use itertools::{Itertools, chain, izip};
 
-use super::picture::Picture;
+use super::columns::{Columns, columns};
+use super::picture::Part;
 
-const CARD_GAP: f64 = 28.0;
-const ROW_GAP: f64 = 24.0;
+const ROW_GAP: f64 = 20.0;
 /// The room above a band's first row, and below its last.
-const BAND_PADDING: f64 = 16.0;
+const BAND_PADDING: f64 = 12.0;
 /// The least distance between two edges' ends, and between an end and a card's corner.
 const PORT_GAP: f64 = 22.0;
 /// With more bands than this, a row for each job makes a picture too tall to follow.
 const MOST_BANDS: usize = 60;
-/// The width that fits a page, and the most cards that are laid out again to come nearer to it.
-const PAGE_WIDTH: f64 = 900.0;
-const MOST_RETRIED: usize = 200;
 
 #[derive(Clone, Copy, Default)]
 pub struct Rect {
@@ -59,21 +53,61 @@ pub struct Layout {
 /// A card's width and height.
 pub type Size = (f64, f64);
 
-/// Lays out each panel, given its cards' sizes. A row is level across all panels.
-pub fn place(picture: &Picture, panels: &[Vec<Size>]) -> Vec<Layout> {
-    let count = picture.bands.last().map_or(0, |band| band.cards.end);
-    let has_bands = picture.bands.len() <= MOST_BANDS;
-    let groups: Vec<Range<usize>> = match has_bands {
-        true => picture.bands.iter().map(|band| band.cards.clone()).collect(),
-        false => std::iter::once(0..count).collect(),
-    };
-    let edges = &picture.edges;
-    let (row_of, group_rows) = rows(&groups, edges, count);
-    let columns: Vec<Columns> = panels.iter().map(|sizes| columns(&row_of, edges, sizes)).collect();
+/// Which row each card is in.
+pub struct Rows {
+    row_of: Vec<usize>,
+    /// The rows of each band, or all rows as one group if the bands are too many.
+    groups: Vec<Range<usize>>,
+    has_bands: bool,
+}
+
+impl Rows {
+    /// A card that would be one too many in its row goes on to the next.
+    pub fn new(part: &Part, most_abreast: usize) -> Self {
+        let count = part.bands.last().map_or(0, |band| band.cards.end);
+        let has_bands = part.bands.len() <= MOST_BANDS;
+        let bands: Vec<Range<usize>> = match has_bands {
+            true => part.bands.iter().map(|band| band.cards.clone()).collect(),
+            false => std::iter::once(0..count).collect(),
+        };
+        let (mut row_of, mut groups, mut taken) = (vec![0; count], Vec::new(), Vec::new());
+        let mut edges = part.edges.iter().peekable();
+        for cards in bands {
+            let start = taken.len();
+            for card in cards {
+                let mut row = row_of[card].max(start);
+                while taken.get(row).is_some_and(|cards| *cards >= most_abreast) {
+                    row += 1;
+                }
+                taken.resize(taken.len().max(row + 1), 0);
+                taken[row] += 1;
+                row_of[card] = row;
+                for (_, reader) in edges.peeking_take_while(|(from, _)| *from == card) {
+                    row_of[*reader] = row_of[*reader].max(row + 1);
+                }
+            }
+            groups.push(start..taken.len());
+        }
+        Self { row_of, groups, has_bands }
+    }
+
+    /// The most cards in any row, of the first `cards`.
+    pub fn abreast(&self, cards: usize) -> usize {
+        self.row_of[..cards].iter().counts().into_values().max().unwrap_or(1)
+    }
+}
+
+/// Lays out each panel, given its cards' sizes and the width that it should keep to. A row is level
+/// across all panels.
+pub fn place(edges: &[(usize, usize)], rows: Rows, panels: &[(Vec<Size>, f64)]) -> Vec<Layout> {
+    let Rows { row_of, groups: group_rows, has_bands } = rows;
+    let columns = panels.iter().map(|(sizes, room)| columns(&row_of, edges, sizes, *room));
+    let columns: Vec<Columns> = columns.collect();
+    let panels = panels.iter().map(|(sizes, _)| sizes);
 
     let row_count = group_rows.last().map_or(0, |rows| rows.end);
     let (mut heights, mut gaps) = (vec![0.0_f64; row_count], vec![0.0_f64; row_count]);
-    for (sizes, columns) in panels.iter().zip(&columns) {
+    for (sizes, columns) in panels.clone().zip(&columns) {
         row_of.iter().zip(sizes).for_each(|(row, size)| heights[*row] = heights[*row].max(size.1));
         // An edge that goes far sideways needs a taller gap to stay clear of its neighbours.
         for (&(from, to), lane) in edges.iter().zip(&columns.lanes) {
@@ -81,7 +115,7 @@ pub fn place(picture: &Picture, panels: &[Vec<Size>]) -> Vec<Layout> {
             let stops = chain!([card(from)], lane.iter().map(|x| (*x, 0.0)), [card(to)]);
             for (row, (a, b)) in (row_of[from] + 1..).zip(stops.tuple_windows()) {
                 let sideways = (a.0 - b.0).abs() - a.1 - b.1;
-                gaps[row] = gaps[row].max((sideways / 8.0).min(40.0).round());
+                gaps[row] = gaps[row].max((sideways / 12.0).min(24.0).round());
             }
         }
     }
@@ -113,7 +147,7 @@ pub fn place(picture: &Picture, panels: &[Vec<Size>]) -> Vec<Layout> {
         spread_ends(edges, &cards, &mut routes);
         Layout { cards, edges: routes, bands: bands.clone(), width: columns.width, height: y }
     };
-    panels.iter().zip(columns).map(lay_out).collect()
+    panels.zip(columns).map(lay_out).collect()
 }
 
 /// `rows` holds the top and bottom of each row, from the source's on.
@@ -124,92 +158,6 @@ fn route(source: Rect, reader: Rect, lane: &[f64], rows: &[(f64, f64)]) -> Vec<R
     let between = lane.iter().zip(&rows[1..]).map(|(&x, &(top, bottom))| Run { x, top, bottom });
     let into = Run { x: aim(lane.last()), top: reader.y, bottom: reader.y };
     chain!([out], between, [into]).collect()
-}
-
-/// Each card's row, and each group's rows. Edges are in order of their sources.
-fn rows(
-    groups: &[Range<usize>],
-    edges: &[(usize, usize)],
-    cards: usize,
-) -> (Vec<usize>, Vec<Range<usize>>) {
-    let (mut row_of, mut group_rows) = (vec![0; cards], Vec::<Range<usize>>::new());
-    let mut edges = edges.iter().peekable();
-    for group in groups {
-        let start = group_rows.last().map_or(0, |rows| rows.end);
-        let mut end = start;
-        for card in group.clone() {
-            row_of[card] = row_of[card].max(start);
-            end = end.max(row_of[card] + 1);
-            for (_, reader) in edges.peeking_take_while(|(from, _)| *from == card) {
-                row_of[*reader] = row_of[*reader].max(row_of[card] + 1);
-            }
-        }
-        group_rows.push(start..end);
-    }
-    (row_of, group_rows)
-}
-
-/// Places across the page, from 0 to `width`.
-struct Columns {
-    centres: Vec<f64>,
-    /// For each edge, where it is in each row that it passes through.
-    lanes: Vec<Vec<f64>>,
-    width: f64,
-}
-
-/// The balanced placement looks best, but one that leans to a side is often far narrower.
-fn columns(row_of: &[usize], edges: &[(usize, usize)], sizes: &[Size]) -> Columns {
-    let balanced = aligned(row_of, edges, sizes, None);
-    if balanced.width <= PAGE_WIDTH || sizes.len() > MOST_RETRIED {
-        return balanced;
-    }
-    let leaning = ["UL", "UR", "DL", "DR"].map(|side| aligned(row_of, edges, sizes, Some(side)));
-    leaning.into_iter().fold(balanced, |a, b| if b.width < a.width { b } else { a })
-}
-
-fn aligned(
-    row_of: &[usize],
-    edges: &[(usize, usize)],
-    sizes: &[Size],
-    side: Option<&str>,
-) -> Columns {
-    let mut graph: Graph<NodeLabel, EdgeLabel, GraphLabel> =
-        Graph::new(GraphOptions { multigraph: true, compound: true, ..Default::default() });
-    let align = side.map(String::from);
-    graph.set_graph(GraphLabel { nodesep: CARD_GAP, edgesep: 14.0, align, ..Default::default() });
-    let names: Vec<String> = (0..sizes.len()).map(|card| card.to_string()).collect();
-    for (name, &(width, height)) in names.iter().zip(sizes) {
-        graph.set_node(name, NodeLabel { width, height, ..Default::default() });
-    }
-    // Every edge is exactly as long as its rows are apart, so dugong's ranks are these rows.
-    let spanning = |minlen| EdgeLabel { minlen, weight: 1.0, ..Default::default() };
-    let mut is_source = vec![true; sizes.len()];
-    for &(from, to) in edges {
-        graph.set_edge_with_label(&names[from], &names[to], spanning(row_of[to] - row_of[from]));
-        is_source[to] = false;
-    }
-    // Parts that no edge joins would each start at the top, unless they hang from one root.
-    graph.set_node("root", NodeLabel { width: 1.0, height: 1.0, ..Default::default() });
-    for card in is_source.iter().positions(|is_source| *is_source) {
-        graph.set_edge_with_label("root", &names[card], spanning(row_of[card] + 1));
-    }
-    dugong::layout(&mut graph).expect("the cards have sizes, and every edge leads down");
-
-    let centre = |name: &String| graph.node(name).and_then(|node| node.x).unwrap_or(0.0).round();
-    // An edge has a point at each end, in each gap, and in each row between.
-    let lane = |&(from, to): &(usize, usize)| {
-        let edge = graph.edge(&names[from], &names[to], None);
-        let points = edge.into_iter().flat_map(|edge| &edge.points).skip(2).step_by(2);
-        points.take(row_of[to] - row_of[from] - 1).map(|point| point.x.round()).collect()
-    };
-    let mut centres: Vec<f64> = names.iter().map(centre).collect();
-    let mut lanes: Vec<Vec<f64>> = edges.iter().map(lane).collect();
-    let sides =
-        centres.iter().zip(sizes).flat_map(|(x, size)| [x - size.0 / 2.0, x + size.0 / 2.0]);
-    let extent = sides.chain(lanes.iter().flatten().copied()).minmax();
-    let (left, right) = extent.into_option().unwrap_or_default();
-    centres.iter_mut().chain(lanes.iter_mut().flatten()).for_each(|x| *x -= left);
-    Columns { centres, lanes, width: right - left }
 }
 
 /// Moves each edge's ends onto its cards, as near as can be to where they aim but apart.

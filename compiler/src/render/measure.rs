@@ -2,13 +2,16 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+/// How much wider bold text is.
+pub const BOLDER: f64 = 1.15;
+
 /// The width of text in pixels. It errs towards the widest sans-serif font in common use.
 pub fn width(text: &str, size: f64) -> f64 {
     size * text.chars().map(ems).sum::<f64>()
 }
 
 pub fn bold_width(text: &str, size: f64) -> f64 {
-    1.15 * width(text, size)
+    BOLDER * width(text, size)
 }
 
 fn ems(c: char) -> f64 {
@@ -41,4 +44,34 @@ pub fn shortened(text: &str, columns: usize) -> String {
     };
     let (start, end) = (half(&mut text.chars()), half(&mut text.chars().rev()));
     start.into_iter().chain(['…']).chain(end.into_iter().rev()).collect()
+}
+
+/// Breaks a text into lines, between words if it can. Each line has its own room, in ems; what
+/// the last cannot hold is cut off with an ellipsis.
+pub fn wrapped(text: &str, rooms: &[f64]) -> Vec<String> {
+    let (mut lines, mut rest) = (Vec::new(), text.trim());
+    for (at, &room) in rooms.iter().enumerate() {
+        if width(rest, 1.0) <= room {
+            lines.extend((!rest.is_empty()).then(|| rest.into()));
+            break;
+        }
+        let is_last = at + 1 == rooms.len();
+        let mut used = if is_last { ems('…') } else { 0.0 };
+        let overflows = |c: char| {
+            used += ems(c);
+            used > room
+        };
+        let end = rest.find(overflows).unwrap_or(rest.len());
+        // A bracket, and what follows a comma, read best when they are not broken up.
+        let breaks = |mark: &str| {
+            rest.match_indices(mark).map(|(at, _)| at + 1).take_while(|at| *at <= end + 1).last()
+        };
+        let pause = breaks(", ").max(breaks(" (").filter(|at| !rest[*at..].starts_with("(est.")));
+        let cut =
+            pause.filter(|at| 2 * at > end && *at <= end).or(breaks(" ")).filter(|_| !is_last);
+        let (line, more) = rest.split_at(cut.unwrap_or(end));
+        lines.push(format!("{}{}", line.trim_end(), if is_last { "…" } else { "" }));
+        rest = more.trim_start();
+    }
+    lines
 }

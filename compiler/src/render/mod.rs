@@ -1,14 +1,23 @@
 //! A plan as people and tools read it: text, JSON, DOT and SVG.
 //!
-//! `outline` folds sibling units into stacks. `text` lists those; `picture` turns them into the
-//! cards that `dot` hands to Graphviz, and that `layout` places for `svg`.
+//! `outline` has the units in `sections`, and by `folding` in stacks. `text` lists those; `picture`
+//! turns each into a `card`. `dot` hands the cards to Graphviz. For `svg`, `face` sets each card's
+//! text, and `layout` and `columns` place the cards.
 
+mod card;
+mod columns;
 mod deps;
 mod dot;
+mod face;
+mod folding;
 mod layout;
+mod legend;
 mod measure;
 mod outline;
+mod pen;
 mod picture;
+mod sections;
+mod stack;
 mod svg;
 mod text;
 mod words;
@@ -19,9 +28,11 @@ use serde::Serialize;
 
 pub use self::deps::deps;
 use self::outline::Outline;
+pub use self::pen::escaped;
 use self::picture::Picture;
+use self::stack::Stack;
 use self::words::{counted, number};
-use crate::plan::Plan;
+use crate::plan::{Plan, UnitId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -78,6 +89,28 @@ pub fn headline(plan: &Plan) -> String {
         true => format!("{sweep}: {} merged into {}", counted(alone, "unit"), number(merged)),
         false => format!("{sweep}: {}", counted(merged, "unit")),
     }
+}
+
+/// The time that one box of a run's picture took, summed over tasks.
+#[derive(Serialize)]
+pub struct Spent {
+    /// The box's first unit.
+    unit: UnitId,
+    step: String,
+    label: String,
+    seconds: f64,
+    is_cached: bool,
+}
+
+pub fn spent(plan: &Plan) -> Vec<Spent> {
+    let spent = |stack: &Stack| Spent {
+        unit: stack.id(),
+        step: stack.step(),
+        label: stack.label(),
+        seconds: stack.seconds(),
+        is_cached: stack.cached() == stack.units.len(),
+    };
+    Outline::new(plan, false).stacks.iter().map(spent).collect()
 }
 
 fn json(plan: &Plan, compare: bool) -> String {

@@ -1,51 +1,43 @@
-//! Folds sibling units into stacks, so that what is shown grows with the pipeline, not the sweep.
+//! A plan as it is shown: stacks of units, in sections, with what became of the variants.
 
 use std::collections::HashSet;
-use std::hash::Hash;
+use std::ops::Range;
 
-use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use petgraph::algo::toposort;
-use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::graph::NodeIndex;
 
-use super::words::{self, common_label, counted, number};
+use super::folding::{fold, stack_graph};
+use super::sections::{Section, section_of, sections};
+use super::stack::Stack;
+use super::words::{counted, decimal};
 use crate::diagnostic::printable;
-use crate::plan::{JobId, NodeId, Output, Plan, Stats, Unit, UnitId, UnitKind};
+use crate::plan::{JobId, NodeId, Output, Paths, Plan, Standing, Unit, UnitId};
 
 pub struct Outline<'a> {
     pub plan: &'a Plan,
+    pub sections: Vec<Section>,
     /// In order of job, and each after its inputs.
     pub stacks: Vec<Stack<'a>>,
     /// For each unit, its place in `stacks`.
     places: Vec<usize>,
-    /// For each node, the unit that runs it.
     runners: Vec<Option<UnitId>>,
+    /// Those of tables with a sweep: one variant alone wins nothing.
+    standings: Vec<(&'a Standing, Paths)>,
 }
-
-/// One unit, or several that are shown as one.
-pub struct Stack<'a> {
-    plan: &'a Plan,
-    pub units: Vec<&'a Unit>,
-    /// The job that it is shown under: its units' first, unless an input is shown later.
-    pub job: JobId,
-}
-
-/// For each unit, the number of its stack. Numbers are given out in order from 0.
-type Folding = Vec<usize>;
 
 impl<'a> Outline<'a> {
     pub fn new(plan: &'a Plan, expand: bool) -> Self {
-        let folding = if expand { (0..plan.units.len()).collect() } else { fold(plan) };
+        let sections = sections(plan);
+        let folding = if expand { (0..plan.units.len()).collect() } else { fold(plan, &sections) };
         let graph = stack_graph(plan, &folding);
         let mut stacks: Vec<Stack> = (0..graph.node_count())
             .map(|_| Stack { plan, units: Vec::new(), job: JobId(usize::MAX) })
             .collect();
-        let mut runners = vec![None; plan.nodes.len()];
         for unit in &plan.units {
             let stack = &mut stacks[folding[unit.id.0]];
             stack.units.push(unit);
             stack.job = stack.job.min(unit.job);
-            unit.nodes().for_each(|node| runners[node.0] = Some(unit.id));
         }
         // A stack's turn is its first unit's, unless it has to wait for an input.
         let mut turns: Vec<_> = stacks.iter().map(|stack| (stack.units[0].id, 0)).collect();
@@ -63,13 +55,26 @@ impl<'a> Outline<'a> {
         for (place, stack) in stacks.iter().enumerate() {
             stack.units.iter().for_each(|unit| places[unit.id.0] = place);
         }
-        Self { plan, stacks, places, runners }
+        let standings =
+            plan.standings.iter().map(|standing| (standing, plan.paths(standing.sweep)));
+        let standings = standings.filter(|(_, paths)| paths.places.len() > 1).collect();
+        Self { plan, sections, stacks, places, runners: plan.runners(), standings }
     }
 
-    /// The places of the stacks that a stack reads.
+    /// The places of a section's stacks.
+    pub fn within(&self, section: usize) -> Range<usize> {
+        let before = |section: usize| {
+            self.stacks
+                .partition_point(|stack| section_of(&self.sections, stack.units[0]) < section)
+        };
+        before(section)..before(section + 1)
+    }
+
+    /// The places of the other stacks that a stack reads.
     pub fn inputs(&self, stack: &Stack) -> Vec<usize> {
         let inputs = stack.units.iter().flat_map(|unit| &unit.inputs);
-        inputs.map(|input| self.places[input.0]).sorted().dedup().collect()
+        let places = inputs.map(|input| self.places[input.0]).sorted().dedup();
+        places.filter(|place| *place != self.places[stack.id().0]).collect()
     }
 
     /// The places of the stacks that make an output's columns.
@@ -84,199 +89,49 @@ impl<'a> Outline<'a> {
         }
         places.into_iter().sorted().dedup().collect()
     }
-}
 
-/// Takes the finest folding that is small enough to be read.
-fn fold(plan: &Plan) -> Folding {
-    const AT_A_GLANCE: usize = 20;
-    // With few variants it is the pipeline that is long, and its steps are worth their room.
-    let most = if plan.variants > 100 { 38 } else { 80 };
-    let fits = |folding: &Folding, most: usize| {
-        count(folding) <= most && toposort(&stack_graph(plan, folding), None).is_ok()
-    };
-    // A label that no parameter shaped is the user's text, and is kept if there is room.
-    let worded = number_by(plan, |unit, _| {
-        (operator(plan, unit), unit.params.is_empty().then_some(&unit.label))
-    });
-    let plain = number_by(plan, |unit, _| operator(plan, unit));
-    for operators in [worded, plain].iter().filter(|operators| count(operators) <= most) {
-        let siblings = number_by(plan, |unit, inputs| (operators[unit.id.0], inputs));
-        if count(&siblings) <= AT_A_GLANCE {
-            return siblings;
-        }
-        if let Some(folding) =
-            [by_use(plan, operators), siblings].into_iter().find(|f| fits(f, most))
-        {
-            return folding;
-        }
-    }
-    by_depth(plan)
-}
-
-fn count(folding: &Folding) -> usize {
-    folding.iter().max().map_or(0, |last| last + 1)
-}
-
-/// Chains that have once parted have no more siblings. This joins the first uses of an operator in
-/// all of them, the second uses, and so on.
-fn by_use(plan: &Plan, operators: &Folding) -> Folding {
-    let count = count(operators);
-    let mut uses: Vec<Vec<u32>> = Vec::new();
-    number_by(plan, |unit, _| {
-        let mut so_far = vec![0; count];
-        for input in &unit.inputs {
-            so_far.iter_mut().zip(&uses[input.0]).for_each(|(n, other)| *n = *other.max(n));
-        }
-        let operator = operators[unit.id.0];
-        so_far[operator] += 1;
-        let key = (operator, so_far[operator]);
-        uses.push(so_far);
-        key
-    })
-}
-
-/// The last resort: a stack for each link of the longest chain.
-fn by_depth(plan: &Plan) -> Folding {
-    let mut depths: Vec<usize> = Vec::new();
-    number_by(plan, |unit, _| {
-        depths.push(unit.inputs.iter().map(|input| depths[input.0] + 1).max().unwrap_or(0));
-        depths[unit.id.0]
-    })
-}
-
-/// Gives equal keys one number. `key` gets each unit in turn, with its inputs' numbers.
-fn number_by<'a, K: Hash + Eq>(
-    plan: &'a Plan,
-    mut key: impl FnMut(&'a Unit, Vec<usize>) -> K,
-) -> Folding {
-    let (mut keys, mut folding) = (IndexSet::new(), Folding::new());
-    for unit in &plan.units {
-        let inputs = unit.inputs.iter().map(|input| folding[input.0]).sorted().dedup().collect();
-        folding.push(keys.insert_full(key(unit, inputs)).0);
-    }
-    folding
-}
-
-fn operator<'a>(plan: &'a Plan, unit: &'a Unit) -> (UnitKind, &'a str, Option<&'a str>) {
-    let operator = unit.nodes().next().and_then(|node| plan[node].operator.as_ref());
-    (unit.kind, &unit.step, operator.map(|operator| operator.name.as_str()))
-}
-
-fn stack_graph(plan: &Plan, folding: &Folding) -> DiGraph<(), ()> {
-    let mut graph = DiGraph::new();
-    for _ in 0..count(folding) {
-        graph.add_node(());
-    }
-    let edges = plan.units.iter().flat_map(|unit| {
-        unit.inputs.iter().map(|input| (folding[input.0] as u32, folding[unit.id.0] as u32))
-    });
-    graph.extend_with_edges(edges.unique());
-    graph
-}
-
-/// What is said of a stack. Users' text comes out printable.
-impl Stack<'_> {
-    pub fn id(&self) -> UnitId {
-        self.units[0].id
+    pub fn has_winner(&self) -> bool {
+        !self.standings.is_empty()
     }
 
-    pub fn kind(&self) -> String {
-        self.units.iter().map(|unit| unit.kind).unique().map(words::unit_kind).join("/")
-    }
-
-    pub fn step(&self) -> String {
-        common_label(self.units.iter().map(|unit| unit.step.as_str()))
-    }
-
-    /// Empty if it would only repeat the step.
-    pub fn label(&self) -> String {
-        let label = common_label(self.units.iter().map(|unit| unit.label.as_str()));
-        if label == self.step() { String::new() } else { label }
-    }
-
-    pub fn params(&self) -> Vec<String> {
-        self.units.iter().flat_map(|unit| &unit.params).unique().map(|p| printable(p)).collect()
-    }
-
-    /// The swept parameters that it reads: variants that differ in them part here.
-    pub fn axes(&self) -> Vec<String> {
-        let params = self.units.iter().flat_map(|unit| &unit.params).unique();
-        params.filter(|param| self.plan.axes.contains(param)).map(|p| printable(p)).collect()
-    }
-
-    pub fn rules(&self) -> Vec<&'static str> {
-        self.units.iter().flat_map(|unit| &unit.rules).map(|rule| rule.name()).unique().collect()
-    }
-
-    pub fn loops(&self) -> bool {
-        self.units.iter().any(|unit| unit.loops)
-    }
-
-    /// How many units it would be if every variant and fold ran alone.
-    pub fn copies(&self) -> usize {
-        self.units.iter().map(|unit| self.plan.copies(unit)).sum()
-    }
-
-    /// `20 variants, 2 results, per fold`, or `20 units of 1 variant`.
-    pub fn service(&self) -> String {
-        let mut service = self.span(|unit| unit.variants, "variant");
-        if self.units.len() > 1 {
-            service = format!("{} of {service}", counted(self.units.len(), "unit"));
-        }
-        if self.units.iter().any(|unit| unit.width > 1) {
-            service += &format!(", {}", self.span(|unit| unit.width, "result"));
-        }
-        if self.plan.folds > 1 && self.units.iter().any(|unit| unit.per_fold) {
-            service += ", per fold";
-        }
-        service
-    }
-
-    fn span(&self, count: fn(&Unit) -> usize, noun: &str) -> String {
-        let counts = self.units.iter().map(|unit| count(unit));
-        match counts.minmax().into_option().unwrap_or_default() {
-            (least, most) if least == most => counted(most, noun),
-            (least, most) => format!("{} to {}", number(least), counted(most, noun)),
-        }
-    }
-
-    /// What its shuffles chose: of several choices, the dearest.
-    pub fn choice(&self) -> Option<String> {
-        let choices = || self.units.iter().filter_map(|unit| unit.choice.as_ref());
-        let dearest = choices().max_by(|a, b| a.estimates.chosen.total_cmp(&b.estimates.chosen))?;
-        let which = match choices().all_equal() {
-            _ if self.units.len() == 1 => "",
-            true => "each ",
-            false => "up to ",
+    /// For each table of scores: `alpha = 0.001, method = maxabs: accuracy 0.961`.
+    pub fn winners(&self) -> Vec<String> {
+        let line = |(standing, _): &(&Standing, Paths)| {
+            let mut values =
+                standing.values.iter().map(|(axis, value)| format!("{axis} = {value}"));
+            let score = decimal(standing.score);
+            printable(&format!("{}: {} {score}", values.join(", "), standing.metric))
         };
-        Some(format!("{which}{}", words::choice(dearest)))
+        self.standings.iter().map(line).collect()
     }
 
-    /// What was measured, over all its units.
-    pub fn stats(&self) -> Option<Stats> {
-        self.units.iter().filter_map(|unit| unit.stats.clone()).reduce(|a, b| Stats {
-            runs: a.runs + b.runs,
-            rows: a.rows + b.rows,
-            bytes: a.bytes + b.bytes,
-            seconds: a.seconds + b.seconds,
-            cached: a.cached && b.cached,
-            moved: a.moved.zip(b.moved).map(|(a, b)| a + b),
-            workers: &a.workers | &b.workers,
+    /// The table whose winner needs a unit of the stack.
+    pub fn won_through(&self, stack: &Stack) -> Option<&Standing> {
+        let passes = |(standing, paths): &&(&Standing, Paths)| {
+            let path = paths.of(standing.winner);
+            path.is_some_and(|path| stack.units.iter().any(|unit| path.contains(&unit.id)))
+        };
+        self.standings.iter().find(passes).map(|(standing, _)| *standing)
+    }
+
+    /// What went wrong in a stack itself, rather than in its inputs.
+    pub fn failure(&self, stack: &Stack) -> Option<String> {
+        let has_failed = |unit: &Unit| unit.stats.as_ref().is_some_and(|stats| stats.failed);
+        stack.units.iter().find(|unit| has_failed(unit))?;
+        let is_culprit = |unit: &&UnitId| {
+            self.places[unit.0] == self.places[stack.id().0] && has_failed(&self.plan[**unit])
+        };
+        // An error starts with the name of the step that it arose in.
+        let reasons = self.standings.iter().flat_map(|(standing, paths)| {
+            standing.failures.iter().filter_map(|(variant, error)| {
+                let mut culprits = paths.of(*variant)?.iter().filter(is_culprit);
+                culprits
+                    .find_map(|unit| error.strip_prefix(&self.plan[*unit].step)?.strip_prefix(": "))
+            })
+        });
+        Some(match reasons.collect_vec()[..] {
+            [] => "failed".into(),
+            ref all => format!("{} failed: {}", counted(all.len(), "variant"), printable(all[0])),
         })
     }
-}
-
-/// The name and the kind of the jobs that some stacks are shown under: `job 3` or `20 jobs`.
-pub fn job_title(stacks: &[Stack]) -> (String, String) {
-    let jobs: IndexMap<JobId, &str> = stacks
-        .iter()
-        .flat_map(|stack| stack.units.iter().map(|unit| (unit.job, stack.plan)))
-        .map(|(job, plan)| (job, words::job_kind(plan.jobs[job.0].kind)))
-        .collect();
-    let name = match jobs.keys().sorted().collect_vec()[..] {
-        [job] => format!("job {}", job.0),
-        [first, second] => format!("jobs {}, {}", first.0, second.0),
-        _ => counted(jobs.len(), "job"),
-    };
-    (name, jobs.values().all_equal_value().map_or("mixed", |kind| kind).into())
 }

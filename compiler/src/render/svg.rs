@@ -1,120 +1,164 @@
 //! The picture as one SVG file, with no script, font or link in it. It brings its own background,
-//! so it reads on a page of any colour.
+//! light or dark, so it reads on a page of any colour.
 
 use itertools::Itertools;
 
-use super::layout::{self, Layout, Rect, Run, Size};
-use super::measure::{bold_width, width};
-use super::picture::{Card, Mark, Panel, Picture, Sharing};
+use super::card::{Card, Shape};
+use super::columns::CARD_GAP;
+use super::face::{Face, NOTE, TITLE, natural_width};
+use super::layout::{self, Layout, Rect, Rows, Run};
+use super::legend;
+use super::measure::{bold_width, width, wrapped};
+use super::pen::{self, BOLD, CENTRED, NOTHING, Pen, escaped};
+use super::picture::{Panel, Part, Picture};
 
 const FONTS: &str = "'Segoe UI', 'Helvetica Neue', Arial, 'Liberation Sans', sans-serif";
-const INK: &str = "#0c1f38";
-const GREY: &str = "#566478";
-const WHITE: &str = "#ffffff";
-
 const HEADLINE: f64 = 22.0;
-const TITLE: f64 = 15.0;
-const NOTE: f64 = 12.5;
-const SMALL: f64 = 11.5;
 
-const MARGIN: f64 = 28.0;
-/// The room for the jobs' names, and between two panels.
-const GUTTER: f64 = 96.0;
-/// Between a card's border and its text.
-const PADDING: f64 = 14.0;
-const LINE: f64 = 19.0;
+const MARGIN: f64 = 24.0;
+/// The room for the jobs' names, between two panels, and after the last.
+const GUTTER: f64 = 88.0;
+const PANEL_GAP: f64 = 40.0;
+const END: f64 = 14.0;
+/// What the cards of a picture 1,200 pixels wide have, and the unshared plan's share of that.
+const ROOM: f64 = 1200.0 - 2.0 * MARGIN - GUTTER - END;
+const UNSHARED_ROOM: f64 = 330.0;
+const LEAST_INNER: f64 = 720.0;
+const WIDEST_CARD: f64 = 440.0;
+const NARROWEST_CARD: f64 = 300.0;
+/// A part with more cards than this is a map to scroll over, and its rows are as wide as they come.
+const MOST_ON_A_PAGE: usize = 80;
 
-/// Appends a formatted line.
-macro_rules! put {
-    ($out:expr, $($format:tt)*) => { $out.push_str(&(format!($($format)*) + "\n")) };
+/// A part's cards, set and placed.
+struct Arranged<'a> {
+    part: &'a Part,
+    panels: Vec<(Vec<Face<'a>>, Layout)>,
 }
 
 pub fn draw(picture: &Picture) -> String {
-    let sizes = picture.panels.iter().map(|panel| sizes(panel, &picture.edges)).collect_vec();
-    let layouts = layout::place(picture, &sizes);
-    let panels_width = layouts.iter().map(|layout| layout.width + GUTTER).sum::<f64>();
-    let least_width = bold_width(&picture.headline, HEADLINE).max(720.0);
-    let inner = (panels_width + GUTTER / 2.0).max(least_width);
-    let top = if picture.panels.len() > 1 { 100.0 } else { 68.0 };
+    let parts = picture.parts.iter().map(Arranged::new).collect_vec();
+    let least = bold_width(&picture.headline, HEADLINE).max(LEAST_INNER);
+    let inner = parts.iter().map(|part| GUTTER + part.width() + END).fold(least, f64::max).ceil();
 
-    let mut out = String::new();
-    text(&mut out, (MARGIN, 44.0), HEADLINE, INK, BOLD, &picture.headline);
-    let plan_height = layouts.last().map_or(0.0, |layout| layout.height);
-    let bands = layouts.last().map_or(&[][..], |layout| &layout.bands);
-    for (band, span) in picture.bands.iter().zip(bands) {
-        let (y, height) = (top + span.start + 2.0, span.end - span.start - 4.0);
-        let area = Rect { x: MARGIN, y, width: inner, height };
-        rect(&mut out, area, 10.0, r##"fill="#f2f5f9""##);
-        text(&mut out, (MARGIN + PADDING, y + 28.0), NOTE, INK, BOLD, &band.name);
-        text(&mut out, (MARGIN + PADDING, y + 44.0), NOTE, GREY, "", &band.kind);
+    let (mut pen, mut y) = (Pen::default(), 42.0);
+    pen.text((MARGIN, y), HEADLINE, pen::INK, BOLD, &picture.headline);
+    for winner in &picture.winners {
+        let room = (inner - bold_width("winner", TITLE) - 10.0) / TITLE;
+        for (at, line) in wrapped(winner, &[room; 3]).iter().enumerate() {
+            y += if at == 0 { 25.0 } else { 20.0 };
+            pen.title((MARGIN, y), TITLE, pen::INK, if at == 0 { "winner" } else { "" }, line);
+        }
     }
-    let mut x = MARGIN + GUTTER + (inner - GUTTER / 2.0 - panels_width) / 2.0;
-    for (panel, layout) in picture.panels.iter().zip(&layouts) {
-        put!(out, r#"<g transform="translate({x:.0} {top})">"#);
-        draw_panel(&mut out, panel, layout);
-        put!(out, "</g>");
-        x += layout.width + GUTTER;
+    y += 16.0;
+    for part in &parts {
+        y = part.draw(&mut pen, Rect { x: MARGIN, y, width: inner, height: 0.0 });
     }
-    let bottom = legend(&mut out, picture, top + plan_height + 18.0, MARGIN + inner);
+    let below = Rect { x: MARGIN, y: y + 16.0, width: inner, height: 0.0 };
+    let (width, height) =
+        (inner + 2.0 * MARGIN, (legend::draw(&mut pen, picture, below) + 20.0).ceil());
 
-    let (width, height) = ((inner + 2.0 * MARGIN).ceil(), (bottom + 20.0).ceil());
-    let title = escaped(&picture.headline);
-    format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="{FONTS}" role="img" aria-label="{title}">
-<rect width="{width}" height="{height}" rx="14" fill="{WHITE}"/>
-{out}</svg>
-"#
-    )
+    let mut page = Pen::default();
+    page.put(&format!(
+        r#"<svg xmlns="http://www.w3.org/2000/svg" class="plan" width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="{FONTS}" role="img" aria-label="{}">"#,
+        escaped(&picture.headline)
+    ));
+    page.put(&format!("<style>\n{}</style>", pen::style_sheet()));
+    page.rect(Rect { x: 0.0, y: 0.0, width, height }, 12.0, (pen::PAGE, NOTHING), "");
+    page.0 + &pen.0 + "</svg>\n"
 }
 
-/// Cards in a chain get one width, so that they stand as a column.
-fn sizes(panel: &Panel, edges: &[(usize, usize)]) -> Vec<Size> {
-    let readers = edges.iter().map(|(from, _)| *from).counts();
-    let sources = edges.iter().map(|(_, to)| *to).counts();
-    let is_link = |(from, to): &&(usize, usize)| {
-        readers[from] == 1 && sources[to] == 1 && panel.cards[*to].sharing.is_some()
-    };
-    let links = edges.iter().filter(is_link).collect_vec();
-    let mut widths = panel.cards.iter().map(|card| card_width(card) + depth(card)).collect_vec();
-    for (from, to) in links.iter().chain(links.iter().rev()) {
-        let widest = widths[*from].max(widths[*to]);
-        (widths[*from], widths[*to]) = (widest, widest);
+impl<'a> Arranged<'a> {
+    fn new(part: &'a Part) -> Self {
+        let (rooms, most_abreast) = match part.panels.len() {
+            1 => (vec![ROOM], 3),
+            _ => (vec![UNSHARED_ROOM, ROOM - UNSHARED_ROOM - PANEL_GAP], 2),
+        };
+        let cards = &part.panels[0].cards;
+        let is_map = cards.len() > MOST_ON_A_PAGE;
+        let rows = Rows::new(part, if is_map { usize::MAX } else { most_abreast });
+        let abreast = rows.abreast(cards.iter().take_while(|card| has_units(card)).count());
+        let set = |(panel, room): (&'a Panel, &f64)| faces(panel, *room, abreast);
+        let faces = part.panels.iter().zip(&rooms).map(set).collect_vec();
+        let sized = |(faces, room): (&Vec<Face>, f64)| {
+            (faces.iter().map(Face::size).collect(), if is_map { f64::INFINITY } else { room })
+        };
+        let layouts =
+            layout::place(&part.edges, rows, &faces.iter().zip(rooms).map(sized).collect_vec());
+        Self { part, panels: faces.into_iter().zip(layouts).collect() }
     }
-    let height = |card: &Card| {
-        32.0 + LINE * card.notes.len() as f64 + depth(card) + card.time.map_or(0.0, |_| 7.0)
-    };
-    widths.into_iter().zip(panel.cards.iter().map(height)).collect()
+
+    /// A panel is at least as wide as its caption.
+    fn widths(&self) -> impl Iterator<Item = f64> {
+        let caption =
+            |panel: &Panel| bold_width(panel.caption.as_deref().unwrap_or_default(), TITLE);
+        let panels = self.part.panels.iter().zip(&self.panels);
+        panels.map(move |(panel, (_, layout))| layout.width.max(caption(panel)))
+    }
+
+    fn width(&self) -> f64 {
+        self.widths().map(|width| width + PANEL_GAP).sum::<f64>() - PANEL_GAP
+    }
+
+    /// Draws it from the top of `area` down, and gives its bottom.
+    fn draw(&self, pen: &mut Pen, area: Rect) -> f64 {
+        let mut top = area.y;
+        if let Some((name, why)) = &self.part.heading {
+            let why = wrapped(why, &[(area.width - bold_width(name, TITLE) - 10.0) / TITLE]);
+            pen.title((area.x, top + 24.0), TITLE, pen::GREY, name, &why.concat());
+            top += 32.0;
+        }
+        if self.panels.len() > 1 {
+            top += 32.0;
+        }
+        let layout = &self.panels[0].1;
+        for (band, span) in self.part.bands.iter().zip(&layout.bands) {
+            let (x, y) = (area.x + 12.0, top + span.start + 2.0);
+            let height = span.end - span.start - 4.0;
+            pen.rect(Rect { y, height, ..area }, 9.0, (pen::BAND, NOTHING), "");
+            let size = NOTE.min(NOTE * (GUTTER - 16.0) / width(&band.name, NOTE));
+            pen.text((x, y + 22.0), size.floor(), pen::INK, BOLD, &band.name);
+            if !band.kind.is_empty() {
+                pen.text((x, y + 38.0), NOTE, pen::GREY, "", &band.kind);
+            }
+        }
+        let mut x = area.x + GUTTER + (area.width - GUTTER - END - self.width()) / 2.0;
+        for ((panel, (faces, layout)), room) in
+            self.part.panels.iter().zip(&self.panels).zip(self.widths())
+        {
+            if let Some(caption) = &panel.caption {
+                let style = format!("{BOLD} {CENTRED}");
+                pen.text((x + room / 2.0, top - 9.0), TITLE, pen::GREY, &style, caption);
+            }
+            let left = x + (room - layout.width) / 2.0;
+            pen.put(&format!(r#"<g transform="translate({left:.0} {top})">"#));
+            faces.iter().zip(&layout.cards).for_each(|(face, area)| face.draw(pen, *area));
+            for (&(from, to), runs) in self.part.edges.iter().zip(&layout.edges) {
+                draw_edge(pen, (&panel.cards[from], &panel.cards[to]), runs);
+            }
+            pen.put("</g>");
+            x += room + PANEL_GAP;
+        }
+        top + layout.height
+    }
 }
 
-/// How far a stack's lower sheets stick out.
-fn depth(card: &Card) -> f64 {
-    if card.is_stack { 8.0 } else { 0.0 }
+fn has_units(card: &Card) -> bool {
+    matches!(card.shape, Shape::Units(_))
 }
 
-fn card_width(card: &Card) -> f64 {
-    let title = bold_width(&card.step, TITLE) + width(&card.label, TITLE);
-    if card.sharing.is_none() {
-        return (title + 2.0 * PADDING).ceil();
-    }
-    let marks = card.marks.iter().map(|mark| mark_width(mark) + 6.0).sum::<f64>();
-    let beside = [marks].into_iter().chain(std::iter::repeat(0.0));
-    let notes = card.notes.iter().zip(beside).map(|(note, beside)| width(note, NOTE) + beside);
-    let widest = notes.fold(title + 24.0 + width(&card.tag, SMALL), f64::max);
-    (widest + 2.0 * PADDING).ceil()
+/// The cards of units all get one width, so that they stand in columns.
+fn faces(panel: &Panel, room: f64, abreast: usize) -> Vec<Face<'_>> {
+    // What is left over is for edges that pass.
+    let share = ((room - CARD_GAP * abreast as f64) / abreast as f64).floor();
+    let widest = panel.cards.iter().filter(|card| has_units(card)).map(natural_width);
+    let common = widest.fold(0.0, f64::max).min(share.clamp(NARROWEST_CARD, WIDEST_CARD));
+    // An even width keeps a card's sides on whole pixels.
+    let width =
+        |card| (if has_units(card) { common } else { natural_width(card) } / 2.0).ceil() * 2.0;
+    panel.cards.iter().map(|card| Face::new(card, width(card))).collect()
 }
 
-fn draw_panel(out: &mut String, panel: &Panel, layout: &Layout) {
-    if let Some(caption) = &panel.caption {
-        let style = format!("{BOLD} {CENTRED}");
-        text(out, (layout.width / 2.0, -12.0), TITLE, GREY, &style, caption);
-    }
-    for (card, area) in panel.cards.iter().zip(&layout.cards) {
-        draw_card(out, card, *area);
-    }
-    layout.edges.iter().for_each(|runs| draw_edge(out, runs));
-}
-
-fn draw_edge(out: &mut String, runs: &[Run]) {
+fn draw_edge(pen: &mut Pen, (source, reader): (&Card, &Card), runs: &[Run]) {
     const HEAD: f64 = 7.0;
     let [first, .., last] = runs else { return };
     let mut path = format!("M{:.0} {}V{}", first.x, first.top, first.bottom);
@@ -124,141 +168,11 @@ fn draw_edge(out: &mut String, runs: &[Run]) {
         let middle = (from.bottom + top) / 2.0;
         path += &format!("C{:.0} {middle} {x:.0} {middle} {x:.0} {top}V{bottom}", from.x, x = to.x);
     }
-    put!(out, r#"<path class="edge" d="{path}" fill="none" stroke="{GREY}" stroke-width="1.5"/>"#);
-    put!(out, r#"<path d="M{:.0} {}l-4.5 -8h9z" fill="{GREY}"/>"#, last.x, last.top);
-}
-
-fn draw_card(out: &mut String, card: &Card, area: Rect) {
-    let units = card.units.iter().map(|id| id.0).join(" ");
-    put!(out, r#"<g class="card" id="{}" data-units="{units}">"#, card.name);
-    put!(out, "<title>{}</title>", escaped(&card.tooltip));
-    let area = Rect { width: area.width - depth(card), height: area.height - depth(card), ..area };
-    let sharing = card.sharing.unwrap_or(Sharing::None);
-    let radius = if card.sharing.is_some() { 8.0 } else { area.height / 2.0 };
-    for offset in [depth(card), depth(card) / 2.0, 0.0].into_iter().dedup() {
-        let sheet = Rect { x: area.x + offset, y: area.y + offset, ..area };
-        rect(out, sheet, radius, &paint(sharing, card.is_stack));
-    }
-    let (_, ink) = sharing.colours();
-    let (left, right, y) = (area.x + PADDING, area.right() - PADDING, area.y + 21.0);
-    if card.sharing.is_none() {
-        let middle = area.x + area.width / 2.0;
-        text(out, (middle, y), TITLE, ink, &format!("{BOLD} {CENTRED}"), &card.step);
-    } else {
-        let (step, label) = (escaped(&card.step), escaped(&card.label));
-        let title = format!(r#"<tspan {BOLD}>{step}</tspan> <tspan dx="3">{label}</tspan>"#);
-        put!(out, r#"<text x="{left:.0}" y="{y}" font-size="{TITLE}" fill="{ink}">{title}</text>"#);
-        text(out, (right, y - 1.0), SMALL, ink, r#"text-anchor="end" opacity="0.8""#, &card.tag);
-    }
-    for (line, note) in (1..).zip(&card.notes) {
-        text(out, (left, y + LINE * f64::from(line)), NOTE, ink, r#"opacity="0.88""#, note);
-    }
-    let mut x = right + 4.0;
-    for mark in card.marks.iter().rev() {
-        x -= mark_width(mark);
-        draw_mark(out, mark, (x, y + 6.0), sharing);
-        x -= 5.0;
-    }
-    if let Some(time) = card.time {
-        let width = (right - left) * time;
-        let bar = Rect { x: left, y: area.y + area.height - 10.0, width, height: 3.0 };
-        let track = Rect { width: right - left, ..bar };
-        rect(out, track, 1.5, &format!(r#"fill="{ink}" opacity="0.15""#));
-        rect(out, bar, 1.5, &format!(r#"fill="{ink}""#));
-    }
-    put!(out, "</g>");
-}
-
-fn paint(sharing: Sharing, is_stack: bool) -> String {
-    // Dark sheets need a light line between them.
-    let line = if is_stack && sharing == Sharing::All { WHITE } else { Sharing::All.colours().0 };
-    format!(r#"fill="{}" stroke="{line}""#, sharing.colours().0)
-}
-
-/// The room for a mark's icon.
-fn icon_width(mark: &Mark) -> f64 {
-    if matches!(mark, Mark::Rule(_)) { 0.0 } else { 13.0 }
-}
-
-fn mark_width(mark: &Mark) -> f64 {
-    (icon_width(mark) + width(mark.text(), SMALL) + 14.0).ceil()
-}
-
-fn draw_mark(out: &mut String, mark: &Mark, (x, y): (f64, f64), on: Sharing) {
-    let (_, ink) = on.colours();
-    let opposite = if ink == WHITE { INK } else { WHITE };
-    let area = Rect { x, y, width: mark_width(mark), height: 17.0 };
-    let (body, pen, icon) = match mark {
-        Mark::Axes(_) => (ink, opposite, "m11 4v4l-3.5 5m3.5 -5l3.5 5"),
-        Mark::Loop => ("none", ink, "m14.6 10.3a4 4 0 1 1 -0.4 -4.2m0.6 -2.8v3.2h-3.2"),
-        Mark::Rule(_) => ("none", ink, ""),
-    };
-    rect(out, area, 8.5, &format!(r#"fill="{body}" stroke="{ink}" stroke-width="0.8""#));
-    if !icon.is_empty() {
-        put!(out, r#"<path d="M{x:.0} {y}{icon}" fill="none" stroke="{pen}" stroke-width="1.4"/>"#);
-    }
-    let middle = x + (area.width + icon_width(mark)) / 2.0;
-    text(out, (middle, y + 12.5), SMALL, pen, CENTRED, mark.text());
-}
-
-/// Explains the colours, then the marks, that the picture uses. Gives its own bottom.
-fn legend(out: &mut String, picture: &Picture, top: f64, right: f64) -> f64 {
-    let cards = || picture.panels.iter().flat_map(|panel| &panel.cards);
-    let (mut x, mut y) = (MARGIN, top);
-    let mut entry = |out: &mut String, sample: f64, meaning: &str, starts_line: bool| {
-        let room = sample + width(meaning, NOTE) + 16.0;
-        if x > MARGIN && (starts_line || x + room > right) {
-            (x, y) = (MARGIN, y + 26.0);
-        }
-        text(out, (x + sample + 7.0, y + 13.0), NOTE, GREY, "", meaning);
-        x += room;
-        (x - room, y)
-    };
-    for sharing in cards().filter_map(|card| card.sharing).sorted().dedup() {
-        let (x, y) = entry(out, 22.0, sharing.meaning(), false);
-        rect(out, Rect { x, y, width: 22.0, height: 17.0 }, 4.0, &paint(sharing, false));
-    }
-    let samples = [
-        (Mark::Axes("parameter".into()), "variants part here"),
-        (Mark::Rule("rule"), "fired here"),
-    ];
-    let is_used = |(sample, _): &&(Mark, &str)| {
-        let kind = std::mem::discriminant(sample);
-        cards().flat_map(|card| &card.marks).any(|mark| std::mem::discriminant(mark) == kind)
-    };
-    for (at, (sample, meaning)) in samples.iter().filter(is_used).enumerate() {
-        let place = entry(out, mark_width(sample), meaning, at == 0);
-        draw_mark(out, sample, place, Sharing::None);
-    }
-    if cards().any(|card| card.time.is_some()) {
-        let (x, y) = entry(out, 30.0, "share of the time", false);
-        rect(
-            out,
-            Rect { x, y: y + 7.0, width: 30.0, height: 3.0 },
-            1.5,
-            &format!(r#"fill="{INK}""#),
-        );
-    }
-    y + 17.0
-}
-
-const BOLD: &str = r#"font-weight="bold""#;
-const CENTRED: &str = r#"text-anchor="middle""#;
-
-fn rect(out: &mut String, Rect { x, y, width, height }: Rect, radius: f64, style: &str) {
-    put!(
-        out,
-        r#"<rect x="{x:.0}" y="{y}" width="{width:.0}" height="{height}" rx="{radius}" {style}/>"#
-    );
-}
-
-fn text(out: &mut String, (x, y): (f64, f64), size: f64, ink: &str, style: &str, words: &str) {
-    let words = escaped(words);
-    put!(out, r#"<text x="{x:.0}" y="{y}" font-size="{size}" fill="{ink}" {style}>{words}</text>"#);
-}
-
-/// Text is already printable, which leaves two characters that XML cannot hold at all.
-fn escaped(text: &str) -> String {
-    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    text.replace('"', "&quot;").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    let lit = if source.is_winning && reader.is_winning { r#" data-lit="""# } else { "" };
+    let ends = format!(r#"data-from="{}" data-to="{}""#, source.name, reader.name);
+    pen.put(&format!(r#"<g class="edge" {ends}{lit}>"#));
+    pen.path(&path, (NOTHING, pen::LINE), r#"data-part="line" stroke-width="1.5""#);
+    let head = format!("M{:.0} {}l-4.5 -8h9z", last.x, last.top);
+    pen.path(&head, (pen::LINE, NOTHING), r#"data-part="head""#);
+    pen.put("</g>");
 }

@@ -4,8 +4,10 @@ use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
 use super::headline;
-use super::outline::{Outline, Stack, job_title};
-use super::words::{self, counted};
+use super::outline::Outline;
+use super::sections::heading;
+use super::stack::{Stack, job_title};
+use super::words::{self, counted, titled};
 use crate::diagnostic::printable;
 
 pub fn list(outline: &Outline, compare: bool) -> String {
@@ -19,21 +21,26 @@ pub fn list(outline: &Outline, compare: bool) -> String {
     let heads = outline.stacks.iter().map(|stack| head(stack) + &arrow(outline.inputs(stack)));
     let mut heads = aligned(heads.collect()).into_iter();
 
-    let mut lines = vec![headline(plan), String::new()];
-    for stacks in outline.stacks.chunk_by(|a, b| a.job == b.job) {
-        let (name, kind) = job_title(stacks);
-        lines.push(format!("{name}: {kind}"));
-        for (stack, head) in stacks.iter().zip(&mut heads) {
-            lines.push(format!("{head}  {}", facts(stack, compare)));
-            let measured = stack.stats().map(|stats| words::measured(&stats));
-            lines.extend(
-                stack.choice().into_iter().chain(measured).map(|n| format!("{:14}{n}", "")),
-            );
+    let mut lines = vec![headline(plan)];
+    lines.extend(outline.winners().iter().map(|winner| format!("* the winner, {winner}")));
+    for (at, section) in outline.sections.iter().enumerate() {
+        lines.push(String::new());
+        lines.extend(heading(plan, &outline.sections, at).map(|(name, why)| titled(&name, &why)));
+        for stacks in outline.stacks[outline.within(at)].chunk_by(|a, b| a.job == b.job) {
+            let (name, kind) = job_title(stacks);
+            lines.push(format!("{name}: {kind}"));
+            for (stack, head) in stacks.iter().zip(&mut heads) {
+                let star = if outline.won_through(stack).is_some() { '*' } else { ' ' };
+                lines.push(format!("{head} {star}{}", facts(stack, compare)));
+                let notes = [stack.choice(), stack.measured(), outline.failure(stack)];
+                lines.extend(notes.iter().flatten().map(|note| format!("{:14}{note}", "")));
+            }
         }
-    }
-    for output in &plan.outputs {
-        let to = printable(words::destination(output));
-        lines.push(format!("output: {to}{}", arrow(outline.sources(output))));
+        let outputs = section.outputs(plan).map(|output| {
+            let to = printable(words::destination(output));
+            format!("output: {to}{}", arrow(outline.sources(output)))
+        });
+        lines.extend(outputs);
     }
     if !plan.waiting.is_empty() {
         lines.push(
@@ -45,7 +52,7 @@ pub fn list(outline: &Outline, compare: bool) -> String {
 
 /// `   7 reduce   svm: Pegasos`.
 pub fn head(stack: &Stack) -> String {
-    let title = [stack.step(), stack.label()].iter().filter(|part| !part.is_empty()).join(": ");
+    let title = titled(&stack.step(), &stack.label());
     format!("{:>4}  {:<7} {title}", stack.id().0, stack.kind())
 }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::bundles::Choice;
 use crate::diagnostic::printable;
-use crate::plan::{Destination, JobKind, Output, Stats, UnitKind};
+use crate::plan::{Destination, JobKind, Output, UnitKind};
 
 /// `1,080`.
 pub fn number(n: usize) -> String {
@@ -15,6 +15,11 @@ pub fn number(n: usize) -> String {
 /// `1 fold`, `5 folds`.
 pub fn counted(n: usize, noun: &str) -> String {
     format!("{} {noun}{}", number(n), if n == 1 { "" } else { "s" })
+}
+
+/// `svm: Pegasos`, or only `svm`.
+pub fn titled(name: &str, detail: &str) -> String {
+    if detail.is_empty() { name.into() } else { format!("{name}: {detail}") }
 }
 
 /// `#3, #5, #7 and 9 more`.
@@ -71,7 +76,12 @@ pub fn destination(output: &Output) -> &str {
             path.rsplit(std::path::is_separator).next().unwrap_or(path)
         }
         Destination::Decision { about, .. } => about,
+        Destination::Exhibit(..) => "the report",
     }
+}
+
+pub fn is_decision(output: &Output) -> bool {
+    matches!(output.to, Destination::Decision { .. })
 }
 
 /// `3 groups x 2 bundles: 2.2 s (shuffle level 2.6, map level 7.1)`.
@@ -84,27 +94,38 @@ pub fn choice(choice: &Choice) -> String {
     format!("{groups} x {bundles}: {chosen} {unit} (shuffle level {shuffle}, map level {map})")
 }
 
-/// `60,000 rows, 47 MB, 1.2 s`.
-pub fn measured(stats: &Stats) -> String {
-    if stats.cached {
-        return "from the cache".into();
-    }
-    let (per_second, unit) = time_unit(stats.seconds);
-    let rows = (stats.rows > 0).then(|| counted(stats.rows as usize, "row"));
-    let bytes = (stats.bytes > 0).then(|| size(stats.bytes));
-    let time = format!("{} {unit}", rounded(stats.seconds * per_second));
-    rows.into_iter().chain(bytes).chain([time]).join(", ")
+/// Rows, bytes and seconds, with what was expected: `60,000 rows, 47 MB, 1.2 s (est. 1.9 s)`.
+pub fn measured([rows, bytes, seconds]: [f64; 3], expected: [Option<f64>; 3]) -> String {
+    let beside = |figure: String, expected: Option<String>| match expected {
+        Some(expected) => format!("{figure} (est. {expected})"),
+        None => figure,
+    };
+    let count = |rows: f64| number(rows.round() as usize);
+    let rows = (rows > 0.0).then(|| beside(counted(rows as usize, "row"), expected[0].map(count)));
+    let bytes = (bytes > 0.0).then(|| beside(size(bytes), expected[1].map(size)));
+    rows.into_iter().chain(bytes).chain([beside(time(seconds), expected[2].map(time))]).join(", ")
+}
+
+/// A score, to four digits.
+pub fn decimal(score: f64) -> String {
+    let rounded: f64 = format!("{score:.3e}").parse().unwrap_or(score);
+    format!("{rounded:?}")
+}
+
+fn time(seconds: f64) -> String {
+    let (per_second, unit) = time_unit(seconds);
+    format!("{} {unit}", rounded(seconds * per_second))
 }
 
 fn time_unit(seconds: f64) -> (f64, &'static str) {
     if seconds < 1.0 { (1e3, "ms") } else { (1.0, "s") }
 }
 
-fn size(bytes: u64) -> String {
+fn size(bytes: f64) -> String {
     let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
-    match units.into_iter().find(|(scale, _)| bytes as f64 >= *scale) {
-        Some((scale, unit)) => format!("{} {unit}", rounded(bytes as f64 / scale)),
-        None => format!("{bytes} B"),
+    match units.into_iter().find(|(scale, _)| bytes >= *scale) {
+        Some((scale, unit)) => format!("{} {unit}", rounded(bytes / scale)),
+        None => format!("{bytes:.0} B"),
     }
 }
 

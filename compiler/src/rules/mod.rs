@@ -14,9 +14,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::graph::{Draft, Graph, Origin};
-use crate::lower::Collector;
 use crate::operator::Properties;
-use crate::plan::{Kind, NodeId, Output};
+use crate::plan::{Kind, NodeId, Output, Sweep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -60,7 +59,7 @@ impl fmt::Display for Rule {
 pub(crate) struct Optimized {
     pub graph: Graph,
     pub outputs: Vec<Output>,
-    pub collectors: Vec<Collector>,
+    pub collectors: Vec<Sweep>,
 }
 
 pub(crate) fn apply(draft: &mut Optimized, disabled: &[Rule]) {

@@ -47,6 +47,8 @@ impl Run {
 
     /// An operator's own failure, with the name of its step.
     pub(super) fn failure(&self, id: NodeId, error: Error) -> Error {
+        let failures = usize::from(!error.is_placed());
+        self.tally(self.unit_of(id), super::Tally { failures, ..Default::default() });
         let error = error.in_step(&self.plan()[self.unit_of(id)].step);
         if self.worker.config.fail_fast {
             self.worker.stop(error.clone());

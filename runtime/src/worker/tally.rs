@@ -17,18 +17,20 @@ pub struct Tally {
     pub nanoseconds: usize,
     /// Only a shuffle counts these: the bytes that came from outside the process.
     pub moved: usize,
+    /// Those that arose in the unit itself.
+    pub failures: usize,
 }
 
 impl Tally {
     /// The names of its metrics.
-    pub const NAMES: [&str; 5] = ["tasks", "rows", "bytes", "nanoseconds", "moved"];
+    pub const NAMES: [&str; 6] = ["tasks", "rows", "bytes", "nanoseconds", "moved", "failures"];
 
-    pub fn amounts(self) -> [usize; 5] {
-        [self.tasks, self.rows, self.bytes, self.nanoseconds, self.moved]
+    pub fn amounts(self) -> [usize; 6] {
+        [self.tasks, self.rows, self.bytes, self.nanoseconds, self.moved, self.failures]
     }
 
-    pub fn from_amounts([tasks, rows, bytes, nanoseconds, moved]: [usize; 5]) -> Self {
-        Self { tasks, rows, bytes, nanoseconds, moved }
+    pub fn from_amounts([tasks, rows, bytes, nanoseconds, moved, failures]: [usize; 6]) -> Self {
+        Self { tasks, rows, bytes, nanoseconds, moved, failures }
     }
 
     pub fn since(start: Instant, rows: usize, bytes: usize) -> Self {

@@ -1,6 +1,7 @@
 //! `fit` and `best`: one model, fitted on all rows.
 
-use sheaf_compiler::lower::{Effort, Hint, Stop};
+use sheaf_compiler::lower::{Assignment, Effort, Hint, Stop, Upstream};
+use sheaf_compiler::plan::Exhibit;
 use sheaf_compiler::{Lowered, Lowering, Rehearsal, Step};
 
 use super::score::Candidates;
@@ -39,17 +40,24 @@ fn best(cx: &mut Lowering) -> Lowered {
         Some(Rehearsal::First) => Some(0),
         Some(Rehearsal::Last) => Some(candidates.variants.len() - 1),
         None => {
-            let rows = cx.ask(std::slice::from_ref(&candidates.index), "the winner")?;
+            let index = std::slice::from_ref(&candidates.index);
+            cx.exhibit(candidates.sweep, Exhibit::Choice, index);
+            let rows = cx.ask(index, "the winner")?;
             load::indices(rows.column(0)).first().map(|winner| *winner as usize)
         }
     };
     let Some(winner) = winner.and_then(|winner| candidates.variants.get(winner)) else {
         return Err(cx.error("no row of the scores is left", "loosen the `filter` before `best`"));
     };
-    cx.replay(&candidates.upstream, winner)?;
+    refit(cx, &candidates.upstream, winner)
+}
+
+/// Takes on the frame of one variant, fitted on all rows.
+pub fn refit(cx: &mut Lowering, upstream: &Upstream, winner: &Assignment) -> Lowered {
+    cx.replay(upstream, winner)?;
     if let Some(split) = cx.frame.model.split.as_ref().filter(|split| split.holds_out) {
         let refit = winner.clone().with_hint(split.span, Hint::Effort(Effort::Refit));
-        cx.replay(&candidates.upstream, &refit)?;
+        cx.replay(upstream, &refit)?;
     }
     if cx.frame.model.fitted.is_none() {
         let help = "`best` fits the variants of a model, and these scores are of predictions";

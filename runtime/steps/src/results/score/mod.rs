@@ -1,5 +1,6 @@
 //! `score`: a row for each variant, best first.
 
+mod exhibits;
 mod halving;
 pub mod ranking;
 mod refine;
@@ -9,6 +10,7 @@ use arrow::datatypes::DataType;
 use itertools::Itertools;
 use serde::Deserialize;
 use sheaf_compiler::lower::{Assignment, Column, Score, Upstream, Variants, Wanted};
+use sheaf_compiler::plan::SweepId;
 use sheaf_compiler::value::Value;
 use sheaf_compiler::{Diagnostic, Lowered, Lowering, NodeId, Param, Step, Type, types};
 
@@ -68,6 +70,7 @@ struct ByGroup(Column, Vec<NodeId>);
 
 /// What a table of scores leaves for `best`.
 pub struct Candidates {
+    pub sweep: SweepId,
     /// Each row's index into `variants`.
     pub index: Column,
     pub variants: Vec<Assignment>,
@@ -145,6 +148,7 @@ fn collect(cx: &mut Lowering, upstream: &Upstream) -> Lowered {
         Search::Halving => halving::search(cx, upstream, variants)?,
         _ => refine::search(cx, upstream, variants, budget)?,
     };
+    exhibits::offer_winner(cx, upstream, &variants);
     table(cx, upstream, &variants, tried, (per_fold, is_grouped))
 }
 
@@ -199,7 +203,13 @@ fn table(
     let index = cx.field(query, columns.len(), "variant", DataType::UInt32);
     cx.enter(query, columns);
     cx.frame.model.learned_early = None;
+    exhibits::offer_scores(cx, variants.axes.len(), &index, &first.model.scores);
     let variants = variants.all.iter().map(|variant| variant.assignment.clone()).collect();
-    cx.frame.attach(Candidates { index, variants, upstream: upstream.clone() });
+    cx.frame.attach(Candidates {
+        sweep: cx.span().into(),
+        index,
+        variants,
+        upstream: upstream.clone(),
+    });
     Ok(())
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, Float64Array, Int64Array, StringViewArray, UInt32Array, new_null_array,
+    ArrayRef, Float64Array, Int64Array, ListArray, StringViewArray, UInt32Array, new_null_array,
 };
 use arrow::compute::{cast, concat, take};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Float64Type};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::Operator;
@@ -120,11 +120,28 @@ impl Query for Ranking {
             .map(|(variant, ..)| tried[*variant].scores.as_ref().err().map(ToString::to_string));
         columns
             .extend([Arc::new(StringViewArray::from_iter(errors)) as ArrayRef, Arc::new(variants)]);
+        columns.extend(self.details(&tried, &lines.iter().map(|line| line.0).collect_vec()));
         out.push(batch_of(columns, lines.len())?)
     }
 }
 
 impl Ranking {
+    /// The columns that only a report reads, given each row's variant: see [`super::exhibits`].
+    fn details(&self, tried: &[Tried], variants: &[usize]) -> Vec<ArrayRef> {
+        let short = variants.iter().map(|variant| tried[*variant].rounds_short as u32);
+        let mut columns: Vec<ArrayRef> = vec![Arc::new(UInt32Array::from_iter_values(short))];
+        for metric in 0..self.metrics {
+            let folds = |row: usize| {
+                let is_first = row == 0 || variants[row - 1] != variants[row];
+                let scores = tried[variants[row]].scores.as_ref().ok().filter(|_| is_first)?;
+                Some(scores.get(metric)?.iter().copied().map(Some))
+            };
+            let rows = (0..variants.len()).map(folds);
+            columns.push(Arc::new(ListArray::from_iter_primitive::<Float64Type, _, _>(rows)));
+        }
+        columns
+    }
+
     /// A variant's rows: one, or one for each group and fold that is asked for.
     fn lines(&self, overall: &Scores, states: Option<&&[InEveryFold]>) -> Result<Vec<Line>> {
         let more = states.map_or(&[][..], |states| &states[self.metrics..]);
