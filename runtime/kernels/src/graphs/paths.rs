@@ -10,7 +10,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hint::select_unpredictable;
 
-use super::{Graph, Weights};
+use bytemuck::Pod;
+
+use super::{Graph, Weights, load_ahead};
 use crate::simd::set_bits;
 
 /// A vertex that cannot be reached has [`Length::UNREACHED`].
@@ -22,13 +24,14 @@ pub enum Distances {
 /// `None` if some distance is too large for its type.
 pub fn shortest_paths(graph: &Graph, source: u32) -> Option<Distances> {
     match graph.weights {
-        Weights::Ones => search(graph, source, |_| 1).map(Distances::Whole),
-        Weights::Whole(weights) => search(graph, source, |arc| weights[arc]).map(Distances::Whole),
-        Weights::Real(weights) => search(graph, source, |arc| weights[arc]).map(Distances::Real),
+        Weights::Ones => search(graph, source, &[]).map(Distances::Whole),
+        Weights::Whole(weights) => search(graph, source, weights).map(Distances::Whole),
+        Weights::Real(weights) => search(graph, source, weights).map(Distances::Real),
     }
 }
 
-pub trait Length: Copy + Default + PartialOrd {
+pub trait Length: Pod + Default + PartialOrd {
+    const ONE: Self;
     const UNREACHED: Self;
     /// Sums stop here.
     const TOO_FAR: Self;
@@ -42,6 +45,7 @@ pub trait Length: Copy + Default + PartialOrd {
 }
 
 impl Length for i64 {
+    const ONE: Self = 1;
     const UNREACHED: Self = i64::MAX;
     const TOO_FAR: Self = i64::MAX - 1;
 
@@ -62,6 +66,7 @@ impl Length for i64 {
 }
 
 impl Length for f64 {
+    const ONE: Self = 1.0;
     const UNREACHED: Self = f64::INFINITY;
     const TOO_FAR: Self = f64::MAX;
 
@@ -87,19 +92,25 @@ const RING: usize = 1024;
 /// The buckets are given up after this many times the work of scanning every vertex once.
 const PATIENCE: usize = 4;
 
-fn search<T: Length>(graph: &Graph, source: u32, weight: impl Fn(usize) -> T) -> Option<Vec<T>> {
+fn search<T: Length>(graph: &Graph, source: u32, weights: &[T]) -> Option<Vec<T>> {
     let mut distances = vec![T::UNREACHED; graph.vertices()];
     distances[source as usize] = T::default();
-    if !by_buckets(graph, source, &weight, &mut distances) {
-        by_heap(graph, &weight, &mut distances);
+    if !by_buckets(graph, source, weights, &mut distances) {
+        by_heap(graph, weights, &mut distances);
     }
     (!distances.contains(&T::TOO_FAR)).then_some(distances)
 }
 
+/// A graph with no weights has an empty list of them.
+#[inline(always)]
+fn weight<T: Length>(weights: &[T], arc: usize) -> T {
+    weights.get(arc).copied().unwrap_or(T::ONE)
+}
+
 /// A width at which few vertices have an arc that stays in their own bucket.
-fn bucket_width<T: Length>(graph: &Graph, weight: impl Fn(usize) -> T) -> f64 {
+fn bucket_width<T: Length>(graph: &Graph, weights: &[T]) -> f64 {
     let arcs = graph.heads.len();
-    let sample = (0..arcs).step_by(arcs / 128 + 1).map(|arc| weight(arc).real());
+    let sample = (0..arcs).step_by(arcs / 128 + 1).map(|arc| weight(weights, arc).real());
     let mut sample: Vec<f64> = sample.filter(|weight| *weight > 0.0).collect();
     sample.sort_by(f64::total_cmp);
     let Some(median) = sample.get(sample.len() / 2) else { return 1.0 };
@@ -114,30 +125,38 @@ type Entry<T> = (u32, T);
 /// out any sooner would make each test's load wait for the one before.
 const WORD: usize = u64::BITS as usize;
 
+/// This many vertices are scanned together.
+const BATCH: usize = 2 * WORD;
+
 /// False if it gave up. The distances are then still lengths of paths.
-fn by_buckets<T: Length>(
-    graph: &Graph,
-    source: u32,
-    weight: impl Fn(usize) -> T,
-    distances: &mut [T],
-) -> bool {
-    let mut buckets = Buckets::new(bucket_width(graph, &weight));
-    let (mut taken, mut offers) = (vec![(source, T::default())], Vec::new());
+fn by_buckets<T: Length>(graph: &Graph, source: u32, weights: &[T], distances: &mut [T]) -> bool {
+    let mut buckets = Buckets::new(bucket_width(graph, weights));
+    let mut taken = vec![(source, T::default())];
+    let (mut spans, mut offers) = (Vec::new(), Vec::new());
     let mut work = 0;
     while work <= PATIENCE * (graph.vertices() + graph.heads.len()) {
-        for entries in taken.chunks(WORD) {
-            // An entry is stale if its vertex has been improved since.
-            let (mut live, mut spans) = (0, [(0, 0); WORD]);
-            for (at, &(vertex, distance)) in entries.iter().enumerate() {
-                let vertex = vertex as usize;
-                live |= u64::from(distances[vertex].bits() == distance.bits()) << at;
-                spans[at] = (graph.starts[vertex], graph.starts[vertex + 1]);
+        // Each pass starts the loads that the next one needs.
+        for entries in taken.chunks(BATCH) {
+            spans.clear();
+            for entries in entries.chunks(WORD) {
+                // An entry is stale if its vertex has been improved since.
+                let mut live = 0;
+                for (at, &(vertex, distance)) in entries.iter().enumerate() {
+                    live |= u64::from(distances[vertex as usize].bits() == distance.bits()) << at;
+                }
+                for (vertex, distance) in set_bits(live).map(|at| entries[at]) {
+                    let arcs = graph.arcs(vertex as usize);
+                    load_ahead(graph.heads, arcs.start);
+                    load_ahead(weights, arcs.start);
+                    spans.push((arcs, distance));
+                }
             }
             offers.clear();
-            for at in set_bits(live) {
-                let (arcs, distance) = (spans[at].0 as usize..spans[at].1 as usize, entries[at].1);
-                let heads = graph.heads[arcs.clone()].iter().zip(arcs);
-                offers.extend(heads.map(|(&head, arc)| (head, distance.plus(weight(arc)))));
+            for (arcs, distance) in spans.iter().cloned() {
+                offers.extend(graph.heads[arcs.clone()].iter().zip(arcs).map(|(&head, arc)| {
+                    load_ahead(distances, head as usize);
+                    (head, distance.plus(weight(weights, arc)))
+                }));
             }
             work += entries.len() + offers.len();
             for offers in offers.chunks(WORD) {
@@ -148,7 +167,10 @@ fn by_buckets<T: Length>(
                     *known = select_unpredictable(is_better, offer, *known);
                     better |= u64::from(is_better) << at;
                 }
-                set_bits(better).for_each(|at| buckets.push(offers[at]));
+                for entry in set_bits(better).map(|at| offers[at]) {
+                    load_ahead(graph.starts, entry.0 as usize);
+                    buckets.push(entry);
+                }
             }
         }
         let Some(passed) = buckets.take(&mut taken, distances) else { return true };
@@ -220,7 +242,7 @@ impl<T: Length> Buckets<T> {
     }
 }
 
-fn by_heap<T: Length>(graph: &Graph, weight: impl Fn(usize) -> T, distances: &mut [T]) {
+fn by_heap<T: Length>(graph: &Graph, weights: &[T], distances: &mut [T]) {
     let reached = distances.iter().zip(0u32..).filter(|(distance, _)| **distance < T::UNREACHED);
     let mut heap: BinaryHeap<_> = reached.map(|(d, vertex)| Reverse((d.bits(), vertex))).collect();
     while let Some(Reverse((bits, vertex))) = heap.pop() {
@@ -229,7 +251,7 @@ fn by_heap<T: Length>(graph: &Graph, weight: impl Fn(usize) -> T, distances: &mu
             continue;
         }
         for arc in graph.arcs(vertex as usize) {
-            let (head, found) = (graph.heads[arc], distance.plus(weight(arc)));
+            let (head, found) = (graph.heads[arc], distance.plus(weight(weights, arc)));
             if found < distances[head as usize] {
                 distances[head as usize] = found;
                 heap.push(Reverse((found.bits(), head)));
