@@ -165,7 +165,9 @@ fn a_search_its_winner_and_the_saved_model_come_from_the_cache() {
     for is_cached in [false, true] {
         fs::remove_file(place.path("m.model")).unwrap();
         let seen = place.run(&pipeline, &[]);
-        assert_eq!((&seen.shown, seen.is_all_cached()), (&first.shown, is_cached));
+        assert_eq!((&seen.shown, seen.total("svm", "runs") == 0), (&first.shown, is_cached));
+        let mut scans = seen.units().filter(|unit| unit["kind"] == "scan");
+        assert!(scans.all(|scan| scan["cached"] == is_cached));
         assert!(fs::read(place.path("m.model")).unwrap() == model);
     }
 }

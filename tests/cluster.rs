@@ -11,8 +11,8 @@ use std::process::{Child, Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::golden;
 use crate::harness::{Ran, root, sheaf};
+use crate::{cache, golden};
 
 /// A process that ends with its test.
 pub struct Process(pub Child);
@@ -149,6 +149,23 @@ fn stats_name_the_workers_and_count_their_slots() {
         assert!(fit["workers"].as_array().unwrap().contains(&name.as_str().into()), "{fit}");
         assert!(stats["workers"][name]["tasks"].as_u64().unwrap() > 0);
     }
+}
+
+#[test]
+fn the_clients_cache_spares_the_workers_and_is_apart_from_local_runs() {
+    let (cluster, place) = (Cluster::start(&["1", "1"]), cache::Place::new(300));
+    let options = [&cluster.options()[..], &["--share", "map"]].concat();
+    let logistic = |rounds| cache::svm("1").replace("svm(alpha: sweep(1))", rounds);
+    let (two, three) = (
+        logistic("logistic(max_iter: sweep(1, 500))"),
+        logistic("logistic(max_iter: sweep(1, 2, 500))"),
+    );
+    let here = place.run(&two, &[]).shown;
+    let (first, again) = (place.run(&two, &options), place.run(&two, &options));
+    assert!(first.is_none_cached() && again.is_all_cached());
+    assert!(here.2.contains("converge") && first.shown == here && again.shown == here);
+    assert_eq!(place.checked(&three, &options).total("logistic", "runs"), 3);
+    assert!(cluster.is_clean());
 }
 
 #[test]

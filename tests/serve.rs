@@ -248,3 +248,30 @@ fn paths_start_at_the_file_in_the_root_and_at_the_root_elsewhere() {
     let job: Job = ("param data = ''\nread($data)", &["--set", "data=iris.csv"]);
     assert_eq!(server.run_all(&inner, &[job])[0].out, "x\n1\n");
 }
+
+#[test]
+fn a_server_caches_between_batches_and_gives_each_client_its_own_notes() {
+    let place = crate::cache::Place::new(300);
+    let (process, url) = Process::serve(
+        place
+            .command(&["serve", "--port", "0", "--root", ".", "--window", "1h"])
+            .args(["--queue", "2"]),
+    );
+    let (server, folder) = (Server { process, url }, place.path(""));
+    let fit = |rounds| format!("logistic(max_iter: {rounds})");
+    let pipeline = |rounds| crate::cache::svm("1").replace("svm(alpha: sweep(1))", &fit(rounds));
+    let batch = |rounds: [&'static str; 2]| {
+        let texts = rounds.map(pipeline);
+        let jobs: [Job; 2] = [(&texts[0], &["--stats", "stats.json"]), (&texts[1], &[])];
+        for (ran, text) in server.run_all(&folder, &jobs).iter().zip(&texts) {
+            assert_eq!(seen(ran), seen(&sheaf(&folder, &["run", "-"], text)), "{text}");
+        }
+        let stats = serde_json::from_slice(&fs::read(folder.join("stats.json")).unwrap()).unwrap();
+        units(&stats, "scan").all(|scan| scan["cached"] == true)
+    };
+    assert!(!batch(["sweep(1, 500)", "2"]));
+    assert!(batch(["2", "sweep(1, 500)"]));
+    batch(["500", "1"]);
+    crate::table::write(&crate::table::rows(1, 300), &folder);
+    assert!(!batch(["500", "1"]));
+}

@@ -82,7 +82,7 @@ fn another_build_is_refused_with_both_versions() {
     assert!(Command::new("cp").args([&longer, &other]).status().unwrap().success());
     let other = |arguments: &[&str]| {
         let mut command = Command::new(&other);
-        command.args(arguments).env("SHEAF_TOKEN", TOKEN);
+        command.args(arguments).env("SHEAF_TOKEN", TOKEN).env("SHEAF_CACHE", folder.path());
         command
     };
     for refusal in refusals(&cluster, other) {

@@ -22,3 +22,16 @@ fn s3_serves_as_input_output_and_store() {
     let left = run_here(&format!("read(\"{store}/**/*\", format: \"lines\")"), &[]);
     assert!(left.err.contains("no file matches"), "{}{}", left.out, left.err);
 }
+
+#[test]
+#[ignore = "needs the server that .ci/s3 starts"]
+fn an_s3_object_is_cached_until_it_is_replaced() {
+    let bucket = std::env::var("SHEAF_TEST_BUCKET").expect("run this under .ci/s3");
+    let place = crate::cache::Place::new(9);
+    let total = format!("read('{bucket}/n.csv') | aggregate(total: sum(n))");
+    for n in [1, 2] {
+        place.run(&format!("read('table.csv') | derive(n: {n}) | write('{bucket}/n.csv')"), &[]);
+        assert_eq!(place.run(&total, &[]).shown.1, format!("total\n{}\n", 9 * n));
+        assert!(place.run(&total, &[]).is_all_cached());
+    }
+}

@@ -31,6 +31,7 @@ pub struct Keeper {
     pub(super) plan: Plan,
     /// With what was recalled, if anything was.
     pub first_stage: Option<Stage>,
+    folds: usize,
     pub(super) index: Index,
     /// For each node, the first scan that it comes from. Its results go on that scan's shelf.
     pub(super) scans: Vec<Option<NodeId>>,
@@ -54,10 +55,11 @@ impl Keeper {
         let accept = |notes| lock(&keeper.remarks).recall(plan, notes);
         // Whatever does not fit is recalled by its task instead, or worked out again.
         let prune = || Pruned::of(plan, index, index.reader(&accept, config.memory / 4));
-        let Some(pruned) = (!index.is_empty()).then(prune).flatten() else {
+        let Some(mut pruned) = (!index.is_empty()).then(prune).flatten() else {
             let all = keeper.plan.clone();
             return Ok((keeper, all));
         };
+        keeper.folds = pruned.folds();
         let (rest, stage) = pruned.resume(store)?;
         for (unit, whole) in rest.units.iter().zip(&keeper.plan.units) {
             keeper.spared[unit.id.0].store(unit.families != whole.families, Relaxed);
@@ -91,6 +93,7 @@ impl Keeper {
             spared: plan.units.iter().map(|_| false.into()).collect(),
             remarks: Mutex::default(),
             first_stage: None,
+            folds: 0,
             widths: plan.table_columns().iter().map(Vec::len).collect(),
             units,
             cache,
@@ -118,11 +121,10 @@ impl Keeper {
     /// Turns what the rest of the plan did into what the whole plan did.
     pub fn conclude(&self, mut outcome: Outcome) -> Outcome {
         let plan = &mut outcome.plan;
-        if let Some(stage) = &self.first_stage {
+        if self.first_stage.is_some() {
             plan.nodes.clone_from(&self.plan.nodes);
             plan.jobs.clone_from(&self.plan.jobs);
-            let folds = stage.tables.values().map(|table| table.folds.0.len());
-            plan.folds = folds.fold(plan.folds, usize::max);
+            plan.folds = plan.folds.max(self.folds);
         }
         let mut spared: Vec<bool> = self.spared.iter().map(|spared| spared.load(Relaxed)).collect();
         for (unit, whole) in plan.units.iter_mut().zip(&self.plan.units).rev() {

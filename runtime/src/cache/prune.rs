@@ -122,6 +122,13 @@ impl<'a> Pruned<'a> {
         addresses.into_iter().map(|address| self.reader.get(address)).collect()
     }
 
+    /// The folds of the largest split that has run before, since none may run now.
+    pub fn folds(&mut self) -> usize {
+        let splits = self.plan.nodes.iter().filter(|node| node.kind.is_table());
+        let outlines = splits.filter_map(|node| self.outline(node.split?));
+        outlines.map(|table| table.folds.0.len()).max().unwrap_or(0)
+    }
+
     /// Puts what was recalled in the store, and gives the rest of the plan and its first stage.
     ///
     /// What was recalled counts as kept by one more job, which has nothing to do. So a worker finds
