@@ -148,7 +148,7 @@ fn each_client_has_its_own_seed_format_errors_and_status() {
         (SVM, &["--set", "beta=1"]),
         ("read('iris.csv') | limti(3)", &[]),
         ("read('missing.csv')", &[]),
-        ("read('iris.csv') | derive(n: target + 9223372036854775807)", &[]),
+        ("read('digits.csv') | derive(n: target + 9223372036854775807)", &[]),
         (&format!("{model} | pca(n_components: sweep(2, 9)) | knn | score(accuracy)"), &[]),
         (&format!("{model} | svm(alpha: linspace(1, 2, 100001)) | score(accuracy)"), &[]),
         ("idle = read('iris.csv')", &[]),
