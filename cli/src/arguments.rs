@@ -55,6 +55,12 @@ pub struct Compile {
     /// Override a `param`
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
     pub set: Vec<String>,
+    /// Override `param`s with the values of a JSON object
+    #[arg(long, value_name = "FILE.json")]
+    pub params: Option<PathBuf>,
+    /// Name a table, in place of any pipeline with that name
+    #[arg(long, value_name = "NAME=PATH", value_parser = setting)]
+    pub table: Vec<String>,
     /// How much variants share
     #[arg(long, default_value = "auto", value_parser = one_of(&Share::ALL, Share::name))]
     pub share: Share,
@@ -130,7 +136,7 @@ pub struct Plan {
 pub struct Predict {
     /// A file that `save` wrote
     pub model: String,
-    /// The rows. `-` is standard input; with `--format jsonl`, each line is answered as it comes
+    /// The rows. `-` is standard input; with `--format jsonl` or `arrow`, each line or stream is answered as it comes
     pub data: String,
     /// Write them to a file
     #[arg(long, short, value_name = "OUT")]
@@ -148,6 +154,7 @@ pub enum TableFormat {
     Table,
     Csv,
     Jsonl,
+    Arrow,
 }
 
 impl Compile {

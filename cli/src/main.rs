@@ -12,6 +12,7 @@ mod run;
 mod serve;
 mod servers;
 mod sources;
+mod values;
 
 use std::process::ExitCode;
 

@@ -1,4 +1,6 @@
-//! `sheaf predict`: a saved model over a file, or over lines as they come.
+//! `sheaf predict`: a saved model over a file, or over lines or tables as they come.
+
+mod streams;
 
 use std::io::{BufRead, Write};
 use std::rc::Rc;
@@ -17,14 +19,19 @@ use sheaf_steps::Saved;
 use crate::arguments::{self, Compile, Run, TableFormat};
 use crate::commands::Session;
 use crate::failure::Failure;
+use crate::values::quoted;
 
 pub fn predict(arguments: &arguments::Predict) -> Result<(), Failure> {
     let is_piped = arguments.data == "-";
-    if is_piped && arguments.format == Some(TableFormat::Jsonl) && arguments.output.is_none() {
-        return stay_resident(arguments);
-    }
+    let stays = is_piped && arguments.output.is_none();
     // A column's type depends on all of its rows, so a table on standard input is read whole first.
-    let suffix = if arguments.format == Some(TableFormat::Jsonl) { ".jsonl" } else { ".csv" };
+    let suffix = match arguments.format {
+        Some(TableFormat::Jsonl) if stays => return stay_resident(arguments),
+        Some(TableFormat::Arrow) if stays => return streams::stay_resident(arguments),
+        Some(TableFormat::Jsonl) => ".jsonl",
+        Some(TableFormat::Arrow) => ".arrow",
+        _ => ".csv",
+    };
     let mut copy = is_piped
         .then(|| tempfile::NamedTempFile::with_suffix(suffix))
         .transpose()
@@ -41,7 +48,6 @@ pub fn predict(arguments: &arguments::Predict) -> Result<(), Failure> {
 }
 
 fn session(arguments: &arguments::Predict, data: &str) -> Result<Session, Failure> {
-    let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
     let write = arguments.output.as_deref().map(|path| format!(" | write({})", quoted(path)));
     let text = format!(
         "read({}) | predict({}){}",
@@ -57,9 +63,9 @@ fn session(arguments: &arguments::Predict, data: &str) -> Result<Session, Failur
 /// Answers each line of JSON with that line and its predictions, or with its error.
 fn stay_resident(arguments: &arguments::Predict) -> Result<(), Failure> {
     let session = session(arguments, "-")?;
-    let lines = Lines::new(&arguments.model);
-    let plan = session.compile(&lines)?;
-    let names = plan.outputs[0].names[lines.schema.fields().len()..].to_vec();
+    let piped = Piped::new(&arguments.model);
+    let plan = session.compile(&piped)?;
+    let names = plan.outputs[0].names[piped.schema.fields().len()..].to_vec();
     let resident = Resident::new(plan, &session.registry, session.config)?;
     let (mut out, mut failed) = (std::io::stdout().lock(), 0);
     for line in std::io::stdin().lock().split(b'\n') {
@@ -67,7 +73,7 @@ fn stay_resident(arguments: &arguments::Predict) -> Result<(), Failure> {
         let answer =
             match str::from_utf8(&line).map(|line| line.trim_start_matches('\u{feff}').trim()) {
                 Ok("") => continue,
-                Ok(line) => answer(line, &lines.schema, &names, &resident),
+                Ok(line) => answer(line, &piped.schema, &names, &resident),
                 Err(error) => Err(Error::new(error)),
             };
         let answer = answer.unwrap_or_else(|error| {
@@ -113,26 +119,29 @@ fn answer(line: &str, schema: &SchemaRef, names: &[String], resident: &Resident)
 
 /// Standard input as a table of the model's columns. Plain values are taken as text, which the
 /// model then reads strictly by its training types.
-struct Lines {
+struct Piped {
     files: Files,
     schema: SchemaRef,
+    /// It is read once, so that it stays the same model whatever becomes of its file.
+    model: (String, Result<Rc<[u8]>, String>),
 }
 
-impl Lines {
+impl Piped {
     /// A model that cannot be read has no columns here, and the compiler then says why.
     fn new(model: &str) -> Self {
         let files = Files::default();
-        let saved = files.bytes(model).ok().and_then(|bytes| Saved::from_bytes(&bytes).ok());
+        let model = (model.to_string(), files.bytes(model));
+        let saved = model.1.as_ref().ok().and_then(|bytes| Saved::from_bytes(bytes).ok());
         let fields = saved.into_iter().flat_map(|saved| saved.header.recipe.inputs).map(
             |(name, data_type)| {
                 Field::new(name, if data_type.is_nested() { data_type } else { types::TEXT }, true)
             },
         );
-        Self { files, schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())) }
+        Self { files, model, schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())) }
     }
 }
 
-impl Catalog for Lines {
+impl Catalog for Piped {
     fn describe(&self, _: &str, _: &Value) -> Result<Described, String> {
         Ok(Described {
             has_ranges: false,
@@ -148,7 +157,7 @@ impl Catalog for Lines {
     }
 
     fn bytes(&self, path: &str) -> Result<Rc<[u8]>, String> {
-        self.files.bytes(path)
+        if path == self.model.0 { self.model.1.clone() } else { self.files.bytes(path) }
     }
 
     fn can_write(&self, path: &str) -> Result<(), String> {

@@ -7,7 +7,7 @@ use arrow::datatypes::{Float64Type, SchemaRef};
 use arrow::util::display::array_value_to_string;
 use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
 use sheaf_compiler::diagnostic::printable;
-use sheaf_files::{Format, WriteOptions, Writer};
+use sheaf_files::{Format, Stream, WriteOptions, Writer};
 use sheaf_runtime::{Batches, ESCAPED, Error, Result};
 
 use crate::arguments::TableFormat;
@@ -35,13 +35,14 @@ impl StandardOutput {
 impl Tables for StandardOutput {
     fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<()> {
         self.printed += 1;
-        if self.printed > 1 && self.format != TableFormat::Jsonl {
+        if self.printed > 1 && matches!(self.format, TableFormat::Table | TableFormat::Csv) {
             put("\n")?;
         }
         let escaped = match self.format {
             TableFormat::Table => put(&table(&schema, batches, self.most_rows)?).map(|()| 0),
             TableFormat::Csv => stream(Format::Csv, schema, batches),
             TableFormat::Jsonl => stream(Format::JsonLines, schema, batches),
+            TableFormat::Arrow => arrow_stream(schema, batches),
         }?;
         if escaped > 0 {
             say("note", &ESCAPED.replace("{}", &escaped.to_string()));
@@ -58,10 +59,23 @@ pub fn put(text: &str) -> Result<()> {
     }
 }
 
+fn unless_closed(error: sheaf_files::Error) -> Result<u64> {
+    if error.is_broken_pipe() { Ok(0) } else { Err(Error::new(error)) }
+}
+
+fn arrow_stream(schema: SchemaRef, batches: Batches) -> Result<u64> {
+    let mut stream = Stream::new(std::io::stdout(), &schema);
+    for batch in batches {
+        let batch = batch?;
+        stream = stream.and_then(|mut stream| stream.write(&batch).map(|()| stream));
+        if stream.is_err() {
+            break;
+        }
+    }
+    stream.and_then(Stream::finish).map_or_else(unless_closed, |()| Ok(0))
+}
+
 fn stream(format: Format, schema: SchemaRef, batches: Batches) -> Result<u64> {
-    let unless_closed = |error: sheaf_files::Error| {
-        if error.is_broken_pipe() { Ok(0) } else { Err(Error::new(error)) }
-    };
     let options = WriteOptions { escape_formulas: true };
     let mut writer = match Writer::to_stream(Box::new(std::io::stdout()), format, schema, &options)
     {

@@ -9,6 +9,7 @@ use sheaf_compiler::{Input, MAX_FILE_BYTES, Source};
 
 use crate::arguments::Compile;
 use crate::failure::Failure;
+use crate::values;
 
 pub fn read(arguments: &Compile) -> Result<Input, Failure> {
     let source = |path: &Path| {
@@ -27,7 +28,9 @@ pub fn read(arguments: &Compile) -> Result<Input, Failure> {
     };
     let sources =
         arguments.files.iter().map(|path| source(path)).collect::<Result<_, Failure>>()?;
-    Ok(Input::new(sources, &arguments.set))
+    let params = arguments.params.as_deref().map(values::settings).transpose()?;
+    let settings = [params.unwrap_or_default(), arguments.set.clone()].concat();
+    Ok(Input::new(sources, &settings).with_tables(&arguments.table))
 }
 
 /// Reads just enough past the limit for the compiler to refuse the file.

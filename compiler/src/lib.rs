@@ -45,6 +45,8 @@ pub use self::signature::{Param, Step, Type};
 #[derive(Clone, Debug)]
 pub struct Input {
     sources: Vec<Source>,
+    /// The first sources are `--table`s.
+    tables: usize,
     /// The sources past this many are settings.
     files: usize,
     mends: recovery::Mends,
@@ -59,7 +61,18 @@ impl Input {
             text: setting.clone(),
             folder: PathBuf::new(),
         }));
-        Self { sources: files, files: count, mends: Default::default() }
+        Self { sources: files, tables: 0, files: count, mends: Default::default() }
+    }
+
+    /// Names tables for every file to use. Each is `NAME=PATH`.
+    pub fn with_tables(mut self, tables: &[String]) -> Self {
+        let source = |table: &String| Source {
+            name: "--table".into(),
+            text: table.clone(),
+            folder: PathBuf::new(),
+        };
+        self.sources.splice(..0, tables.iter().map(source));
+        Self { tables: self.tables + tables.len(), files: self.files + tables.len(), ..self }
     }
 
     /// Makes the paths in its settings relative to `folder`, and not to the current one.

@@ -6,6 +6,7 @@ mod habits;
 mod params;
 mod program;
 mod sweeps;
+mod tables;
 mod values;
 
 use std::collections::{HashMap, HashSet};
@@ -27,14 +28,17 @@ type Checked<T> = Result<T, Diagnostic>;
 
 /// Checks every statement, and gives the program made of those that have no error.
 pub(crate) fn check(input: &Input, language: &Language) -> (Program, Vec<Diagnostic>) {
-    let mut program = Program::new(&input.sources);
+    let mut program = Program::new(&input.sources, input.tables);
     let mut errors = Vec::new();
     let mut declared = HashSet::new();
-    for (index, source) in input.sources[..input.files].iter().enumerate() {
+    let given = tables::check(input, language, &mut program, &mut errors);
+    for (index, source) in input.sources[..input.files].iter().enumerate().skip(input.tables) {
         let (mut tokens, unreadable) = tokens_of(source, index);
         tokens.iter_mut().for_each(|token| input.mends.respell(token));
         let mut checker = Checker::new(&mut program, language, input);
-        for statement in syntax::statements(&tokens) {
+        checker.pipelines.clone_from(&given);
+        let is_replaced = |statement: &_| matches!(statement, Ok(syntax::Statement::Pipeline(Some(name), _)) if given.contains_key(name.text));
+        for statement in syntax::statements(&tokens).filter(|statement| !is_replaced(statement)) {
             if let Err(error) = statement.and_then(|statement| checker.statement(statement)) {
                 checker.errors.push(error);
             }

@@ -14,6 +14,8 @@ use crate::value::{AxisId, Value, ValueKind};
 /// Every file of one run.
 pub(crate) struct Program {
     folders: Vec<PathBuf>,
+    /// The first sources are `--table`s, which every file sees.
+    tables: usize,
     pub params: Vec<Param>,
     pub axes: Vec<Axis>,
     pub statements: Vec<Statement>,
@@ -108,8 +110,9 @@ pub(super) fn is_same_path(a: &str, b: &str) -> bool {
 }
 
 impl Program {
-    pub(super) fn new(sources: &[Source]) -> Self {
+    pub(super) fn new(sources: &[Source], tables: usize) -> Self {
         Self {
+            tables,
             folders: sources.iter().map(|source| source.folder.clone()).collect(),
             params: Vec::new(),
             axes: Vec::new(),
@@ -137,7 +140,9 @@ impl Program {
     }
 
     pub fn pipeline_before(&self, name: &str, span: Span) -> Option<&Rc<Chain>> {
-        let is_before = |other: Span| other.source == span.source && other.end <= span.start;
+        let is_before = |other: Span| {
+            other.source < self.tables || (other.source == span.source && other.end <= span.start)
+        };
         let mut earlier = self.statements.iter().filter(|s| is_before(s.chain.span));
         Some(&earlier.find(|statement| statement.name.as_deref() == Some(name))?.chain)
     }

@@ -208,7 +208,7 @@ fn quoted(text: &str) -> Option<(String, usize)> {
     while text[end + 1..].starts_with(quote) {
         end += 2 + text[end + 2..].find(quote)?;
     }
-    Some((text[1..end].replace(&quote.repeat(2), quote).replace("\r\n", "\n"), end + 1))
+    Some((text[1..end].replace(&quote.repeat(2), quote), end + 1))
 }
 
 pub(crate) fn word_length(text: &str) -> usize {

@@ -102,16 +102,17 @@ pub(crate) fn unite(
         }
         all.push(positions);
     }
-    let types = types
-        .into_iter()
-        .map(|found| if found.is_null() { DataType::Utf8View } else { found })
-        .collect();
     Ok(Description {
         names,
-        types,
+        types: types.iter().map(typed_as_read).collect(),
         pieces: files.into_iter().map(|(_, pieces)| pieces).collect(),
         reader: reader(all),
     })
+}
+
+/// The type that `read` gives a stored column. One with no type is text.
+pub(crate) fn typed_as_read(stored: &DataType) -> DataType {
+    if stored.is_null() { DataType::Utf8View } else { plain(stored, &DataType::Utf8View) }
 }
 
 /// The type with one spelling for each kind of value, and `text` for all text.
@@ -207,10 +208,7 @@ pub(crate) fn portable(schema: &Schema) -> Arc<Schema> {
     Arc::new(Schema::new(schema.fields().iter().map(field).collect_vec()))
 }
 
-pub(crate) fn cast_batch(
-    batch: &RecordBatch,
-    schema: &Arc<Schema>,
-) -> Result<RecordBatch, ArrowError> {
+pub fn cast_batch(batch: &RecordBatch, schema: &Arc<Schema>) -> Result<RecordBatch, ArrowError> {
     let columns = batch
         .columns()
         .iter()

@@ -18,13 +18,16 @@ mod parquet;
 mod recent;
 mod source;
 mod storage;
+mod stream;
 mod text;
 mod write;
 
+pub use columns::cast_batch;
 pub use error::Error;
 pub use format::Format;
 pub use options::ReadOptions;
 pub use recent::forget_opened;
 pub use source::{BLOCK_ROWS, Block, Source, describe};
 pub use storage::{Folder, Listing, Root, matches, write_whole};
+pub use stream::{Stream, as_read};
 pub use write::{WriteOptions, Writer, Written};
