@@ -4,7 +4,7 @@ Python, and from the binary's own command line."""
 import base64
 import gc
 import importlib.resources
-import io
+import json
 import os
 import subprocess
 import sys
@@ -46,8 +46,8 @@ def saved(frame):
 
 
 def command_line(*words):
-    printed = subprocess.run([BINARY, *words], capture_output=True, check=True).stdout
-    return pd.read_csv(io.BytesIO(printed), float_precision="round_trip")
+    ran = subprocess.run([BINARY, *words, "--format=jsonl"], capture_output=True, check=True)
+    return pd.DataFrame(map(json.loads, ran.stdout.splitlines()))
 
 
 def children():
