@@ -59,8 +59,8 @@ function showTip(event, text) {
 const hideTip = (event) => showTip(event, "");
 
 /** Bars from a common zero. A row is a label, an amount, and the amount in words. */
-function bars(rows) {
-  const [least, most] = extent([0, ...rows.map((row) => row[1])]);
+function bars(rows, scaleFor = rows) {
+  const [least, most] = extent([0, ...scaleFor.map((row) => row[1])]);
   const share = (amount) => `${(100 * amount) / (most - least || 1)}%`;
   return html("div", { class: "bars" }, rows.map(([label, amount, words]) => [
     html("span", { class: "cut", title: label.textContent ?? label }, label),
@@ -77,11 +77,12 @@ function matrix(across, down, cell) {
   const longest = (labels) => Math.max(...labels.map((label) => label.length));
   const isDense = Math.max(across.labels.length, down.labels.length) > 14;
   const isUpright = across.labels.length > 4 && longest(across.labels) * across.labels.length > 62;
-  const height = Math.max(isDense ? 15 : 26, Math.min(64, 190 / down.labels.length));
+  const height = Math.max(isDense ? 15 : 26, Math.min(64, 170 / down.labels.length));
   const side = Math.min(130, 16 + 7.5 * Math.max(longest(down.labels), down.name.length));
+  const widthAt = (each) => `${side + each * across.labels.length}px`;
   const top = (label) => html("th", { scope: "col", title: label, class: isUpright && "upright" }, html("span", {}, label));
   return html("div", { class: "matrix-frame" },
-    html("table", { class: isDense ? "matrix dense" : "matrix", style: `min-width:${side + 14 * across.labels.length}px` },
+    html("table", { class: isDense ? "matrix dense" : "matrix", style: `min-width:${widthAt(14)};max-width:${widthAt(across.labels.length > 5 ? 72 : 150)}` },
       html("tr", {},
         html("td", { style: `width:${side}px` }),
         html("th", { class: "name", colspan: across.labels.length, title: across.name }, across.name)),

@@ -1,13 +1,14 @@
 // The score over two axes at once. A cell shows the best variant that has both of its values.
 
 const MOST_CELLS_A_SIDE = 20;
+const MOST_IN_A_SMALL_MAP = 5;
 
 /** An axis' levels, with neighbours pooled if there are too many, and each row's place among them. */
 function pooled({ name, levels }) {
   const each = Math.ceil(levels.length / MOST_CELLS_A_SIDE);
   const places = new Map(levels.flatMap((level, at) => level.rows.map((row) => [row, Math.floor(at / each)])));
   const labels = levels.filter((_, at) => at % each === 0).map((level) => level.label + (each > 1 ? "…" : ""));
-  return { name, labels, places };
+  return { name, labels, places, isWide: labels.length > MOST_IN_A_SMALL_MAP };
 }
 
 function heatTable(board, across, down) {
@@ -17,11 +18,13 @@ function heatTable(board, across, down) {
   if (inBoth.length === 0) return html("p", { class: "hint under" }, "No variant reads both of these axes.");
   const bests = new Map(inBoth.toReversed().map((row) => [key(row), row]));
 
-  // Colour goes by rank, or the few worst cells would take the whole scale.
-  const scores = [...new Set([...bests.values()].map((row) => means[row]))].filter((score) => score !== null);
+  const scores = [...bests.values()].map((row) => means[row]).filter((score) => score !== null);
   scores.sort((a, b) => (higher_is_better ? a - b : b - a));
-  const depths = new Map(scores.map((score, at) => [score, ((at + 1) / scores.length) ** 2]));
-  const hasRoom = scores.length > 0 && across.labels.length * (show(scores[0]).length + 1) <= 64;
+  // Colour follows the logarithm of the gap to the best cell, or the worst would take the whole scale.
+  const gap = (score) => Math.abs(score - scores.at(-1));
+  const unit = Math.max(gap(scores[scores.length >> 1]) / 2, gap(scores[0]) / 200) || 1;
+  const depth = (score) => 1 - Math.log1p(gap(score) / unit) / (Math.log1p(gap(scores[0]) / unit) || 1);
+  const hasRoom = scores.length > 0 && across.labels.length * (show(scores[0]).length + 1) <= (across.isWide ? 130 : 44);
   const table = matrix(across, down, (x, y) => {
     const row = bests.get(`${x} ${y}`);
     if (row === undefined) return html("td");
@@ -33,7 +36,7 @@ function heatTable(board, across, down) {
       onpointerleave: hideTip,
     };
     if (means[row] === null) return html("td", { class: "faint", ...actions }, "×");
-    return shaded(depths.get(means[row]), board.isShort(row) ? "short" : "", actions, hasRoom && show(means[row]));
+    return shaded(depth(means[row]), board.isShort(row) ? "short" : "", actions, hasRoom && show(means[row]));
   });
   board.follow((row) => {
     for (const cell of table.querySelectorAll("[data-key]")) cell.classList.toggle("chosen", cell.dataset.key === key(row));
@@ -60,11 +63,12 @@ function heatMap(board, axes) {
   }
   function draw() {
     menus.forEach((menu, side) => (menu.selectedIndex = axes.indexOf(picked[side])));
-    replaceChildren(holder, heatTable(board, ...picked.map(pooled)));
+    const [across, down] = picked.map(pooled);
+    element.classList.toggle("whole", across.isWide);
+    replaceChildren(holder, heatTable(board, across, down));
   }
+  const choice = axes.length > 2 && html("span", { class: "hint" }, menus[0], " by ", menus[1]);
+  const element = html("div", { class: "card", id: "heat" }, html("div", { class: "heading" }, html("h3", {}, "Heat map"), choice), holder);
   draw();
-  const isLarge = picked[0].levels.length > 6;
-  return html("div", { class: "card", id: "heat", style: isLarge && "grid-column:1/-1" },
-    html("div", { class: "heading" }, html("h3", {}, "Heat map"), axes.length > 2 && html("span", { class: "hint" }, menus[0], " by ", menus[1])),
-    holder);
+  return element;
 }

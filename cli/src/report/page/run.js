@@ -71,7 +71,7 @@ function timeSection() {
   };
   const ran = run.spent.filter((box) => !box.is_cached);
   const steps = [...Map.groupBy(ran, (box) => box.step)].map(([step, own]) => ({ step, seconds: sum(own) }));
-  const link = (box) => html("a", { href: `#unit_${box.unit}` }, html("b", {}, box.step), ` ${box.label}`);
+  const link = (box) => html("a", { href: `#unit_${box.unit}` }, html("b", {}, box.step), ` ${box.label} `, html("span", { class: "faint" }, `#${box.unit}`));
   const cached = run.spent.length - ran.length;
   const hint = `${duration(run.seconds)} in all; ${duration(all)} in tasks, summed over ${counted(run.slots, "slot")}` +
     (cached > 0 ? `; ${counted(cached, "box", "boxes")} came from the cache` : "");

@@ -42,12 +42,11 @@ function fitted(text, room, font) {
   return `${letters.join("")}…`;
 }
 
-/** A chart that `draw(width)` fills, and fills again when its width changes. */
+/** A chart of at least this height, which `draw(width, height)` fills whenever its size changes. */
 function chart(height, label, draw) {
   const element = svg("svg", { class: "chart", height, role: "img", "aria-label": label });
-  let drawn = 0;
-  new ResizeObserver(([{ contentRect: { width } }]) => {
-    if (width > 0 && width !== drawn) replaceChildren(element, draw((drawn = width)));
+  new ResizeObserver(() => {
+    if (element.clientWidth > 0) replaceChildren(element, draw(element.clientWidth, element.clientHeight));
   }).observe(element);
   return element;
 }

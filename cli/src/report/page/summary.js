@@ -13,12 +13,17 @@ class Board {
     for (const axis of this.axes) axis.levels = this.levels(axis);
   }
 
-  /** Four digits of the winner's score, with as many decimals in every row so that they line up. */
+  /** Four digits of the winner's score, or up to two more if that tells the leaders apart. Every row
+   * has as many decimals, so that they line up. */
   wording(metric) {
     const size = Math.abs(metric.means[this.winner] ?? 1) || 1;
-    const decimals = Math.max(0, 3 - Math.floor(Math.log10(size)));
-    const format = new Intl.NumberFormat("en-US", { minimumFractionDigits: Math.min(decimals, 8), maximumFractionDigits: Math.min(decimals, 8) });
-    return (score) => (decimals > 8 || Math.abs(score) >= 1e9 ? rounded(score) : format.format(score));
+    const least = Math.max(0, 3 - Math.floor(Math.log10(size)));
+    if (least > 8) return (score) => rounded(score);
+    const leaders = this.scored.slice(0, 10).map((row) => metric.means[row]);
+    const apart = (decimals) => new Set(leaders.map((score) => score.toFixed(decimals))).size;
+    const decimals = [least, least + 1, least + 2].find((decimals) => 2 * apart(decimals) > apart(least + 2));
+    const format = new Intl.NumberFormat("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+    return (score) => (Math.abs(score) >= 1e9 ? rounded(score) : format.format(score));
   }
 
   /** An axis' values in order, each with the rows that have it, best first. */
@@ -36,7 +41,7 @@ class Board {
   }
 
   values(row) {
-    return this.axes.filter((axis) => axis.labels[row] !== null).map((axis) => [axis.name, this.value(axis, row)]);
+    return this.axes.filter((axis) => axis.labels[row] !== null).map((axis) => [axis.name, this.value(axis, row), axis.labels[row]]);
   }
 
   deviation(metric, row) {
@@ -56,7 +61,7 @@ class Board {
   }
 
   describe(row) {
-    return [this.outcome(row), ...this.values(row).map((pair) => pair.join(" = "))].join("\n");
+    return [this.outcome(row), ...this.values(row).map(([name, value]) => `${name} = ${value}`)].join("\n");
   }
 
   choose(row) {
@@ -72,8 +77,8 @@ class Board {
 }
 
 const chips = (board, row) =>
-  html("div", { class: "chips" }, board.values(row).map(([name, value]) =>
-    html("span", { class: "chip" }, `${name} = `, html("b", {}, value))));
+  html("div", { class: "chips" }, board.values(row).map(([name, value, exact]) =>
+    html("span", { class: "chip", title: exact }, `${name} = `, html("b", {}, value))));
 
 function summary(board) {
   const { winner, metrics } = board;

@@ -59,9 +59,11 @@ function features({ figure, groups, all_groups, all_features }) {
     shown < all_features && `the ${shown} ${which} of ${whole(all_features)}`,
     groups.length < all_groups && `the first ${groups.length} of ${whole(all_groups)} groups`,
   ].filter(Boolean).join("; ");
+  const barsOf = (rows) => rows.map(([feature, value]) => [feature, value, rounded(value, 3)]);
+  const all = barsOf(groups.flatMap((group) => group.rows));
   const group = ({ name, rows }) => html("div", {},
     name !== "" && html("h3", { class: "cut", title: name }, name),
-    bars(rows.map(([feature, value]) => [feature, value, rounded(value, 3)])));
+    bars(barsOf(rows), all));
   return section("features", "The winner's features", hint, card(html("div", { class: "groups" }, groups.map(group))));
 }
 
