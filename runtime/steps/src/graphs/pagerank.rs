@@ -110,7 +110,7 @@ impl Derive for PageRank {
 pub struct Ranks {}
 
 impl Operator for Ranks {
-    const NAME: &'static str = "ranks";
+    const NAME: &'static str = "vertex ranks";
     const PROPERTIES: Properties = Properties::FUSES;
 
     fn label(&self) -> String {
