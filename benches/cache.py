@@ -43,7 +43,9 @@ def timings(sheaf: Sheaf, cache: Path) -> None:
     def seconds(pipeline: str, *options: str) -> float:
         return sheaf.command("run", "-", "--quiet", *options, given=pipeline).seconds
 
-    print("| Run | `--no-cache` | Cold | Unchanged | One more value | Kept, MB |\n" + "|---" * 6 + "|")
+    print(
+        "| Run | `--no-cache` | Cold | Unchanged | One more value | Kept, MB |\n" + "|---" * 6 + "|"
+    )
     for name, (pipeline, repeats, more) in CASES.items():
         rounds = []
         for _ in range(repeats):
