@@ -64,7 +64,7 @@ pub fn choose(plan: &Plan, unit: &Unit, counts: Counts, machine: Machine) -> Cho
     let mean = |part: fn(&Cost) -> f64| {
         rows * costs.iter().map(part).sum::<f64>() / costs.len().max(1) as f64
     };
-    let lanes = costs.first().map_or(1.0, |cost| lanes(cost, counts));
+    let lanes = costs.first().map_or(1.0, |cost| cost.lanes(counts.classes));
     let fetch = match machine.is_cluster {
         true => {
             REMOTE_TASK_SECONDS / counts.keys.max(1) as f64
@@ -124,19 +124,10 @@ pub fn deal<'a>(plan: &Plan, set: &[Family<'a>], bundles: usize) -> Vec<Vec<Fami
     dealt
 }
 
-/// The seconds and the peak bytes of one task.
-pub fn task_cost(plan: &Plan, bundle: &[Family], counts: Counts) -> (f64, f64) {
-    let (mut once, mut each) = ((0.0, 0.0), (0.0, 0.0));
-    for cost in bundle.iter().map(|family| cost_of(plan, family)) {
-        let lanes = lanes(&cost, counts);
-        once = (cost.shared.max(once.0), cost.bytes.max(once.1));
-        each = (each.0 + lanes * cost.each, each.1 + lanes * cost.bytes_each);
-    }
-    (counts.rows * (once.0 + each.0), counts.rows * (once.1 + each.1))
-}
-
-fn lanes(cost: &Cost, counts: Counts) -> f64 {
-    if cost.per_class && counts.classes > 2 { counts.classes as f64 } else { 1.0 }
+pub fn task_seconds(plan: &Plan, bundle: &[Family], counts: Counts) -> f64 {
+    let costs = || bundle.iter().map(|family| cost_of(plan, family));
+    let once = costs().map(|cost| cost.shared).fold(0.0, f64::max);
+    counts.rows * (once + costs().map(|cost| cost.lanes(counts.classes) * cost.each).sum::<f64>())
 }
 
 /// A family costs what its dearest member does.

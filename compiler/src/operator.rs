@@ -86,6 +86,14 @@ pub struct Shape {
     pub rows: f64,
     /// The numbers stored per row.
     pub width: f64,
+    /// What one of them takes in its column: 1 for a byte, 12 for an entry of a sparse vector.
+    pub number_bytes: f64,
+}
+
+impl Shape {
+    pub fn bytes(self) -> f64 {
+        self.rows * self.width * self.number_bytes
+    }
 }
 
 /// What one group costs a gather, in seconds on one core.
@@ -102,4 +110,11 @@ pub struct Cost {
     pub per_class: bool,
     /// A task keeps idle threads busy by itself, so more bundles do not help on one machine.
     pub spreads: bool,
+}
+
+impl Cost {
+    /// How many times `each` and `bytes_each` are paid.
+    pub fn lanes(&self, classes: usize) -> f64 {
+        if self.per_class && classes > 2 { classes as f64 } else { 1.0 }
+    }
 }

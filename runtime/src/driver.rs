@@ -82,7 +82,7 @@ impl<'a> Driver<'a> {
         match job.kind {
             JobKind::Pass(table) => {
                 let operator = if job.units.is_empty() { Operator::Map } else { Operator::Sum };
-                self.execute(operator, tasks::pass(&worker, &self.stage, job, table))?;
+                self.pass(operator, tasks::pass(&worker, &self.stage, job, table))?;
                 self.reduce(job, Operator::Sum)
             }
             JobKind::Derive => self.reduce(job, Operator::Gather),
@@ -111,6 +111,18 @@ impl<'a> Driver<'a> {
                 Ok(())
             }
         }
+    }
+
+    /// When memory is short, the folds take turns, so that only one fold's models are loaded.
+    fn pass(&mut self, operator: Operator, tasks: Vec<Task>) -> Result<()> {
+        if !self.worker.store.is_crowded() {
+            return self.execute(operator, tasks);
+        }
+        let fold_of = |task: &Task| if let Task::Pass { fold, .. } = task { *fold } else { None };
+        tasks.chunk_by(|a, b| fold_of(a) == fold_of(b)).try_for_each(|tasks| {
+            self.worker.forget_states();
+            self.execute(operator, tasks.to_vec())
+        })
     }
 
     fn reduce(&mut self, job: &Job, operator: Operator) -> Result<()> {

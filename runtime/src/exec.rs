@@ -13,6 +13,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
@@ -31,6 +32,7 @@ use sheaf_steps::operator::{Error, Result};
 
 use crate::remote::Ticket;
 use crate::stage::{Report, Stage, Task};
+use crate::store::Nameless;
 use crate::worker::{Tally, Worker};
 use crate::{Config, STACK_BYTES};
 
@@ -72,8 +74,11 @@ impl Local {
             .thread_stack_size(STACK_BYTES)
             .build()
             .map_err(Error::new)?;
-        let memory =
-            RuntimeEnvBuilder::new().with_memory_limit(config.memory / 2, 1.0).build_arc()?;
+        let disk = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(Nameless));
+        let memory = RuntimeEnvBuilder::new()
+            .with_disk_manager_builder(disk)
+            .with_memory_limit(config.memory / 2, 1.0)
+            .build_arc()?;
         let session = SessionConfig::new().with_target_partitions(config.threads);
         let context = TaskContext::default().with_session_config(session).with_runtime(memory);
         Ok(Self { tokio, context: Arc::new(context), machine: config.machine() })
@@ -184,7 +189,7 @@ impl JobExec {
     ) -> Result<RecordBatch> {
         let tasks: Vec<Task> = from_rows(&tasks)?;
         let (worker, stage) = self.parts()?;
-        let _slots = worker.reserve(&tasks).await?;
+        let _slot = worker.slot().await?;
         let (worker, stage) = (worker.clone(), stage.clone());
         let work = move || worker.run(&stage, &tasks, &context);
         let (reports, tallies) = tokio::task::spawn_blocking(work).await.map_err(Error::new)?;

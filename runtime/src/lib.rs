@@ -57,6 +57,11 @@ impl Config {
         Machine { slots: self.threads, task_memory, is_cluster: false }
     }
 
+    /// The bytes that one reader of a file may hold, and those of the rows that are read ahead.
+    fn reader_memory(&self) -> usize {
+        self.memory / 8
+    }
+
     /// Sizes the process's one pool of CPU threads. Only the first call has an effect.
     pub fn start_threads(&self) {
         let pool =

@@ -43,7 +43,6 @@ pub enum Task {
         families: Vec<Vec<NodeId>>,
         fold: usize,
         parcel: usize,
-        slots: u32,
     },
     Query(NodeId),
 }

@@ -49,9 +49,6 @@ pub fn gather(
 ) -> Result<Gather> {
     let (plan, table) = (&worker.plan, &stage.tables[&id]);
     let run = worker.start(Arc::new(stage.clone()));
-    let length = |state: Option<NodeId>| {
-        state.and_then(|id| run.state(id, 0).ok()).map_or(1, |s| s.array().len())
-    };
     let folds = table.folds.count();
     let (mut tasks, mut choices, mut parcels) = (Vec::new(), Vec::new(), 0);
     for unit in job.units.iter().map(|unit| &plan[*unit]) {
@@ -61,8 +58,8 @@ pub fn gather(
         let (rows, bytes) = seen().fold((0, 0), |(r, b), block| (r + block.rows, b + block.bytes));
         let counts = Counts {
             folds,
-            keys: length(first.by.map(|by| by.keys)),
-            classes: length(first.classes),
+            keys: run.length(first.by.map(|by| by.keys)),
+            classes: run.length(first.classes),
             rows: rows as f64 / folds as f64,
             row_bytes: bytes as f64 / rows.max(1) as f64,
         };
@@ -71,16 +68,12 @@ pub fn gather(
         choices.extend(shuffle.map(|shuffle| (*shuffle, choice)));
         for set in bundles::input_sets(plan, unit) {
             for bundle in bundles::deal(plan, &set, choice.bundles) {
-                let (seconds, bytes) = bundles::task_cost(plan, &bundle, counts);
-                let slots = (bytes / machine.task_memory).ceil().max(1.0) as u32;
+                let seconds = bundles::task_seconds(plan, &bundle, counts);
                 let families: Vec<Vec<NodeId>> =
                     bundle.iter().map(|family| family.to_vec()).collect();
                 tasks.extend((0..folds).map(|fold| {
                     let families = families.clone();
-                    (
-                        seconds,
-                        Task::Gather { unit: unit.id, families, fold, parcel: parcels, slots },
-                    )
+                    (seconds, Task::Gather { unit: unit.id, families, fold, parcel: parcels })
                 }));
                 parcels += 1;
             }

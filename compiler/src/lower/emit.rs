@@ -120,7 +120,7 @@ impl Lowering<'_, '_> {
         if let Kind::Gather(_) = kind {
             let width = inputs.iter().map(|input| self.size(*input)).sum();
             let keys = self.by.map_or(1.0, |by| self.size(by.keys));
-            let shape = Shape { rows: (self.size(rows) / keys).max(1.0), width };
+            let shape = Shape { rows: (self.size(rows) / keys).max(1.0), width, number_bytes: 8.0 };
             let cost = per_row(op.cost(shape), shape.rows);
             let classes = self.frame.model.target.as_ref().and_then(|target| target.classes);
             draft.node.classes = classes.filter(|_| cost.per_class);

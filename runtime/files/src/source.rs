@@ -104,6 +104,20 @@ impl Source {
         self.pieces.iter().map(|(_, piece)| piece.rows)
     }
 
+    /// About the bytes that a row of these columns takes in memory, judged by the first piece.
+    pub fn row_bytes(&self, columns: &[usize]) -> usize {
+        let Some((index, piece)) = self.pieces.first() else { return 0 };
+        let width = |at: &usize| self.schema.field(*at).data_type().primitive_width().unwrap_or(16);
+        let (file, own) = (&self.files[*index], columns.iter().map(width).sum::<usize>());
+        match &self.reader {
+            Reader::Parquet(positions) => {
+                parquet::row_bytes(file, piece, &positions[*index].of(columns)).unwrap_or(own)
+            }
+            Reader::Ipc(_) => own.max((self.bytes() / self.rows()) as usize),
+            _ => own + ((piece.range.end - piece.range.start) / piece.rows) as usize,
+        }
+    }
+
     /// Whether [`Self::ranges`] can know anything.
     pub fn has_ranges(&self) -> bool {
         matches!(self.reader, Reader::Parquet(_))
@@ -125,6 +139,16 @@ impl Source {
     /// Reads one piece, as blocks of the asked columns in the asked order. Their bounds do not depend on the
     /// columns. It is an error if the file has changed since it was described.
     pub fn read(&self, piece: usize, columns: &[usize]) -> Result<Blocks<'_>> {
+        self.read_within(piece, columns, usize::MAX)
+    }
+
+    /// The same blocks. A piece of Parquet that would take more than `memory` bytes is read more slowly.
+    pub fn read_within(
+        &self,
+        piece: usize,
+        columns: &[usize],
+        memory: usize,
+    ) -> Result<Blocks<'_>> {
         let (index, piece) = (self.pieces.get(piece))
             .filter(|_| columns.iter().all(|&column| column < self.schema.fields().len()))
             .ok_or_else(|| {
@@ -141,7 +165,7 @@ impl Source {
         let blocks = match &self.reader {
             Reader::Csv(reader) => reader.read(*index, chunk()?, piece.rows, columns),
             Reader::Parquet(positions) => {
-                parquet::read(file, piece, positions[*index].of(columns))?
+                parquet::read(file, piece, positions[*index].of(columns), memory)?
             }
             Reader::Ipc(positions) => ipc::read(file, piece, positions[*index].of(columns))?,
             Reader::Json(stored) => json::read(chunk()?, piece.rows, stored, columns)?,

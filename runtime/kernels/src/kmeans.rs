@@ -6,24 +6,38 @@
 
 mod assign;
 mod centres;
+mod per_row;
 mod run;
 mod screen;
 mod start;
 
+use std::borrow::Cow;
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 
-use self::assign::{Bounds, Goal, assign};
+use self::assign::{Bounds, Goal, UNASSIGNED, assign};
 pub use self::centres::Centres;
+pub use self::per_row::{Least, PerRow, Tape};
 use self::run::Run;
 use crate::matrix::Matrix;
 use crate::random::Random;
 
 /// Rows that can be gone over again and again, in the columns of one layout, best centred.
-pub trait Source {
+pub trait Source: Sync {
     type Error;
 
-    /// Calls `visit` with each part of the rows, in order.
-    fn pass(&self, visit: &mut dyn FnMut(&Matrix)) -> Result<(), Self::Error>;
+    /// Calls `visit` with each part of the rows and the number of its first row, in order. It may
+    /// leave out the parts whose rows are not `wanted`.
+    fn pass(
+        &self,
+        wanted: &dyn Fn(Range<usize>) -> bool,
+        visit: &mut dyn FnMut(&Matrix, usize),
+    ) -> Result<(), Self::Error>;
+
+    /// Room for figures about the rows, if they are not to be held in memory.
+    fn tape(&self, bytes: usize) -> Option<Box<dyn Tape>>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,58 +63,70 @@ pub struct Variant {
 /// The rows, and what is worked out once about them.
 pub struct Rows<'a, S> {
     source: &'a S,
-    positions: &'a [u64],
-    weights: Option<&'a [f64]>,
+    count: usize,
+    firsts: &'a [usize],
+    weights: Option<&'a PerRow<f64>>,
     width: usize,
     dense_width: usize,
-    norms: Vec<f32>,
+    norms: PerRow<f32>,
+    largest_norm: f32,
     variance: f64,
 }
 
 impl<'a, S: Source> Rows<'a, S> {
-    /// `positions` has each row's place in its table, which says which rows are the first.
+    /// Of the `count` rows, `firsts` come first in their table: enough for any [`Init::First`].
     pub fn new(
         source: &'a S,
-        positions: &'a [u64],
-        weights: Option<&'a [f64]>,
+        count: usize,
+        firsts: &'a [usize],
+        weights: Option<&'a PerRow<f64>>,
     ) -> Result<Self, S::Error> {
-        let (mut norms, mut sums, mut dense_width) = (Vec::new(), Vec::new(), 0);
-        source.pass(&mut |matrix| {
+        let (mut norms, mut sums) = (PerRow::new(source, count, 1, 0.0), Vec::new());
+        let (mut dense_width, mut total, mut largest_norm) = (0, 0.0, 0.0);
+        source.pass(&|_| true, &mut |matrix, first| {
             dense_width = matrix.dense_width();
             sums.resize(matrix.width(), 0.0);
-            norms.extend(rayon::join(|| matrix.squared_norms(), || matrix.add_to(&mut sums)).0);
+            let own = rayon::join(|| matrix.squared_norms(), || matrix.add_to(&mut sums)).0;
+            for &norm in &own {
+                total += f64::from(norm);
+                largest_norm = if norm.is_nan() { f32::INFINITY } else { norm.max(largest_norm) };
+            }
+            norms.edit(first..first + own.len()).copy_from_slice(&own);
         })?;
-        let count = norms.len() as f64;
-        let mean_norm = norms.iter().map(|&norm| f64::from(norm)).sum::<f64>() / count;
-        let variance = mean_norm - sums.iter().map(|sum| (sum / count).powi(2)).sum::<f64>();
+        let squared_mean: f64 = sums.iter().map(|sum| (sum / count as f64).powi(2)).sum();
+        let (width, variance) = (sums.len(), (total / count as f64 - squared_mean).max(0.0));
         Ok(Self {
             source,
-            positions,
+            count,
+            firsts,
             weights,
-            width: sums.len(),
+            width,
             dense_width,
             norms,
-            variance: variance.max(0.0),
+            largest_norm,
+            variance,
         })
     }
 
-    pub fn squared_norms(&self) -> &[f32] {
-        &self.norms
+    pub fn largest_squared_norm(&self) -> f32 {
+        self.largest_norm
     }
 
-    /// Calls `visit` with each part, the number of its first row, and its rows' squared norms.
-    fn pass(&self, mut visit: impl FnMut(&Matrix, usize, &[f32])) -> Result<(), S::Error> {
-        let mut first = 0;
-        self.source.pass(&mut |matrix| {
-            visit(matrix, first, &self.norms[first..first + matrix.rows()]);
-            first += matrix.rows();
-        })
+    /// Calls `visit` with each part and the numbers of its rows.
+    fn pass(&self, mut visit: impl FnMut(&Matrix, Range<usize>)) -> Result<(), S::Error> {
+        self.source
+            .pass(&|_| true, &mut |matrix, first| visit(matrix, first..first + matrix.rows()))
+    }
+
+    fn weights(&self, rows: Range<usize>) -> Weights<'_> {
+        Weights(self.weights.map(|weights| weights.get(rows)))
     }
 
     /// The `wanted` rows, one after another, with a number for every column.
     fn fetch(&self, wanted: &[usize]) -> Result<Vec<f32>, S::Error> {
         let (mut out, mut buffer) = (vec![0.0; wanted.len() * self.width], Default::default());
-        self.pass(|matrix, first, _| {
+        let has_any = |part: Range<usize>| wanted.iter().any(|row| part.contains(row));
+        self.source.pass(&has_any, &mut |matrix, first| {
             for (place, row) in wanted.iter().enumerate() {
                 if let Some(row) = row.checked_sub(first).filter(|&row| row < matrix.rows()) {
                     matrix.read(row..row + 1, &mut buffer)[0]
@@ -111,23 +137,32 @@ impl<'a, S: Source> Rows<'a, S> {
         Ok(out)
     }
 
-    /// For each set of centres, calls `visit` with its number, and each row's number and nearest centre.
+    /// For each set of centres, calls `visit` with its number, and each row's number, weight and
+    /// nearest centre.
     fn for_each_nearest(
         &self,
         sets: &[&Centres],
-        mut visit: impl FnMut(usize, usize, Nearest),
+        mut visit: impl FnMut(usize, usize, f64, Nearest),
     ) -> Result<(), S::Error> {
-        self.pass(|matrix, first, _| {
+        self.pass(|matrix, part| {
+            let weights = self.weights(part.clone());
             for (set, centres) in sets.iter().enumerate() {
-                let found = nearest(matrix, &[centres]).into_iter().flatten();
-                (first..).zip(found).for_each(|(row, nearest)| visit(set, row, nearest));
+                for (at, nearest) in nearest(matrix, &[centres]).into_iter().flatten().enumerate() {
+                    visit(set, part.start + at, weights.of(at), nearest);
+                }
             }
         })
     }
 }
 
-fn weight_of(weights: Option<&[f64]>, row: usize) -> f64 {
-    weights.map_or(1.0, |weights| weights[row])
+/// Those of a run of rows.
+struct Weights<'a>(Option<Cow<'a, [f64]>>);
+
+impl Weights<'_> {
+    #[inline(always)]
+    fn of(&self, at: usize) -> f64 {
+        self.0.as_ref().map_or(1.0, |weights| weights[at])
+    }
 }
 
 /// Each variant's centres, one after another, with a number for every column.
@@ -147,12 +182,7 @@ pub fn fit<S: Source>(
         let own = numbers[taken..taken + variant.clusters * rows.width].to_vec();
         taken += own.len();
         let centres = Centres::new(own, variant.clusters, rows.dense_width);
-        runs.push(Run::new(
-            centres,
-            rows.norms.len(),
-            variant.max_rounds,
-            variant.tolerance * rows.variance,
-        ));
+        runs.push(Run::new(centres, rows, variant));
     }
     while runs.iter().any(Run::is_active) {
         round(rows, runs.iter_mut().filter(|run| run.is_active()).collect())?;
@@ -163,9 +193,8 @@ pub fn fit<S: Source>(
     let mut inertias = vec![0.0; runs.len()];
     if !rivals.is_empty() {
         let sets: Vec<_> = rivals.iter().map(|&run| &runs[run].centres).collect();
-        rows.for_each_nearest(&sets, |set, row, nearest| {
-            inertias[rivals[set]] +=
-                weight_of(rows.weights, row) * f64::from(nearest.squared_distance);
+        rows.for_each_nearest(&sets, |set, _, weight, nearest| {
+            inertias[rivals[set]] += weight * f64::from(nearest.squared_distance);
         })?;
     }
     let mut ends = runs.into_iter().zip(inertias);
@@ -174,13 +203,11 @@ pub fn fit<S: Source>(
 }
 
 fn round<S: Source>(rows: &Rows<S>, mut runs: Vec<&mut Run>) -> Result<(), S::Error> {
-    let weights = rows.weights;
-    rows.pass(|matrix, first, _| {
-        let sets = runs.iter_mut().map(|run| (&run.centres, &mut run.bounds)).collect();
-        assign(matrix, first, sets, Goal::Centre);
-        runs.par_iter_mut()
-            .with_max_len(1)
-            .for_each(|run| run.follow_moves(matrix, first, weights));
+    rows.pass(|matrix, part| {
+        let weights = rows.weights(part.clone());
+        let mut parts: Vec<_> = runs.iter_mut().map(|run| run.part(part.clone())).collect();
+        assign(matrix, parts.iter_mut().map(|part| part.bounds()).collect(), Goal::Centre);
+        parts.into_par_iter().with_max_len(1).for_each(|part| part.follow_moves(matrix, &weights));
     })?;
     let refills = runs.iter().map(|run| refills(rows, run)).collect::<Result<Vec<_>, _>>()?;
     runs.into_par_iter().zip(refills).for_each(|(run, refills)| run.move_centres(&refills));
@@ -200,34 +227,45 @@ fn refills<S: Source>(rows: &Rows<S>, run: &Run) -> Result<Vec<Refill>, S::Error
     if empty == 0 {
         return Ok(Vec::new());
     }
-    let mut far = Vec::new();
-    rows.for_each_nearest(&[&run.centres], |_, row, nearest| {
-        if nearest.squared_distance > 0.0 && weight_of(rows.weights, row) > 0.0 {
-            far.push((nearest.squared_distance, row));
+    let mut far = Least::new(empty);
+    rows.for_each_nearest(&[&run.centres], |_, row, weight, nearest| {
+        if nearest.squared_distance > 0.0 && weight > 0.0 {
+            far.offer(-f64::from(nearest.squared_distance), row);
         }
     })?;
-    far.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let far: Vec<usize> = far.iter().take(empty).map(|&(_, row)| row).collect();
+    let far = far.rows();
     let numbers = rows.fetch(&far)?;
     let refill = |(&row, numbers): (&usize, &[f32])| Refill {
         row,
-        weight: weight_of(rows.weights, row),
+        weight: rows.weights(row..row + 1).of(0),
         numbers: numbers.to_vec(),
     };
     Ok(far.iter().zip(numbers.chunks(rows.width.max(1))).map(refill).collect())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(C)]
 pub struct Nearest {
     /// A tie goes to the lowest.
     pub centre: u32,
     pub squared_distance: f32,
 }
 
+// SAFETY: it is two plain numbers of one size, with no padding.
+unsafe impl Zeroable for Nearest {}
+unsafe impl Pod for Nearest {}
+
+impl Nearest {
+    const NONE: Self = Self { centre: UNASSIGNED, squared_distance: f32::INFINITY };
+}
+
 /// For each set of centres, the one nearest to each row.
 pub fn nearest(matrix: &Matrix, sets: &[&Centres]) -> Vec<Vec<Nearest>> {
-    let mut bounds: Vec<_> =
-        sets.iter().map(|centres| Bounds::new(matrix.rows(), centres)).collect();
-    assign(matrix, 0, sets.iter().copied().zip(&mut bounds).collect(), Goal::Distance);
-    bounds.into_iter().map(|bounds| bounds.nearest).collect()
+    let mut found = vec![vec![Nearest::NONE; matrix.rows()]; sets.len()];
+    let mut lower: Vec<_> =
+        sets.iter().map(|centres| vec![0.0; matrix.rows() * centres.groups.len()]).collect();
+    let bounds = sets.iter().zip(&mut found).zip(&mut lower);
+    let bounds = bounds.map(|((centres, nearest), lower)| Bounds { centres, nearest, lower });
+    assign(matrix, bounds.collect(), Goal::Distance);
+    found
 }

@@ -1,20 +1,23 @@
 //! Where jobs leave what later jobs read.
 
+mod memory;
 mod parcel;
+mod relational;
 mod shared;
 
-use std::collections::BTreeMap;
-use std::io::BufWriter;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use arrow::array::ArrayRef;
 use serde::{Deserialize, Serialize};
+use sheaf_compiler::NodeId;
 use sheaf_compiler::plan::JobId;
-use sheaf_steps::operator::{Error, Result};
-use tempfile::TempPath;
+use sheaf_steps::operator::Result;
 
+pub use self::memory::Memory;
 pub use self::parcel::{Parcel, bytes_of};
+pub use self::relational::Nameless;
 pub use self::shared::{Room, Shared};
 
 pub trait Store: Send + Sync {
@@ -23,8 +26,44 @@ pub trait Store: Send + Sync {
     /// Adds to `moved` the bytes that had to come from outside this process.
     fn get(&self, key: Key, moved: &AtomicUsize) -> Result<Arc<Parcel>>;
 
+    /// The same, for a reader that may want only some of the columns.
+    fn open(&self, key: Key, moved: &AtomicUsize) -> Result<Entry> {
+        self.get(key, moved).map(Entry::Whole)
+    }
+
     /// Drops all that a job left of one kind.
     fn free(&self, job: JobId, holds: Holds) -> Result<()>;
+
+    /// The bytes of its budget that it is not using.
+    fn spare(&self) -> usize;
+
+    /// Whether it has had to give up memory.
+    fn is_crowded(&self) -> bool;
+
+    /// Gives up all the memory that it holds.
+    fn make_room(&self) -> Result<()>;
+}
+
+#[derive(Clone)]
+pub enum Entry {
+    Whole(Arc<Parcel>),
+    OnDisk(Arc<memory::OnDisk>),
+}
+
+impl Entry {
+    pub fn whole(self) -> Result<Arc<Parcel>> {
+        match self {
+            Self::Whole(parcel) => Ok(parcel),
+            Self::OnDisk(parcel) => parcel.whole().map(Arc::new),
+        }
+    }
+
+    pub fn get(&self, id: NodeId) -> Result<ArrayRef> {
+        match self {
+            Self::Whole(parcel) => parcel.get(id),
+            Self::OnDisk(parcel) => parcel.get(id),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -48,72 +87,5 @@ impl Key {
     fn all(job: JobId, holds: Holds) -> RangeInclusive<Key> {
         let at = |place| Key { job, holds, place: (place, place) };
         at(0)..=at(usize::MAX)
-    }
-}
-
-/// References in memory, and temporary files for what is over its budget.
-pub struct Memory {
-    budget: usize,
-    shelf: Mutex<Shelf>,
-}
-
-#[derive(Default)]
-struct Shelf {
-    parcels: BTreeMap<Key, Held>,
-    bytes: usize,
-}
-
-#[derive(Clone)]
-enum Held {
-    InMemory(Arc<Parcel>, usize),
-    Spilled(Arc<TempPath>),
-}
-
-impl Memory {
-    pub fn new(budget: usize) -> Self {
-        Self { budget, shelf: Mutex::default() }
-    }
-
-    fn shelf(&self) -> MutexGuard<'_, Shelf> {
-        self.shelf.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Store for Memory {
-    fn put(&self, key: Key, parcel: Parcel) -> Result<()> {
-        let bytes = parcel.bytes();
-        let mut shelf = self.shelf();
-        if shelf.bytes + bytes <= self.budget {
-            shelf.bytes += bytes;
-            shelf.parcels.insert(key, Held::InMemory(Arc::new(parcel), bytes));
-            return Ok(());
-        }
-        drop(shelf);
-        let failed =
-            |error: &dyn std::fmt::Display| Error::new(format!("cannot spill to disk: {error}"));
-        let (file, path) = tempfile::NamedTempFile::new().map_err(|e| failed(&e))?.into_parts();
-        parcel.write(BufWriter::new(file)).map_err(|e| failed(&e))?;
-        self.shelf().parcels.insert(key, Held::Spilled(Arc::new(path)));
-        Ok(())
-    }
-
-    fn get(&self, key: Key, _: &AtomicUsize) -> Result<Arc<Parcel>> {
-        let held = self.shelf().parcels.get(&key).cloned();
-        match held.ok_or_else(|| Error::new(format!("{key:?} is not in the store")))? {
-            Held::InMemory(parcel, _) => Ok(parcel),
-            Held::Spilled(path) => {
-                let bytes = std::fs::read(&*path).map_err(Error::new)?;
-                Ok(Arc::new(Parcel::read(bytes.into())?))
-            }
-        }
-    }
-
-    fn free(&self, job: JobId, holds: Holds) -> Result<()> {
-        let mut shelf = self.shelf();
-        let freed = shelf.parcels.extract_if(Key::all(job, holds), |_, _| true);
-        let bytes = |held| if let Held::InMemory(_, bytes) = held { bytes } else { 0 };
-        let freed: usize = freed.map(|(_, held)| bytes(held)).sum();
-        shelf.bytes -= freed;
-        Ok(())
     }
 }

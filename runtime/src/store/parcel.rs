@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 use std::io::Write;
-use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use bytes::Bytes;
 use sheaf_compiler::NodeId;
-use sheaf_steps::operator::{Error, Record, Result};
+use sheaf_steps::operator::{Error, Record, Result, compact};
 
 /// Some nodes' columns or states, or why they failed.
 #[derive(Default)]
@@ -19,8 +18,7 @@ const FAILURES: &str = "failures";
 
 impl Parcel {
     pub fn get(&self, id: NodeId) -> Result<ArrayRef> {
-        let missing = || Err(Error::new(format!("node {} is not in the store", id.0)));
-        self.0.get(&id).cloned().unwrap_or_else(missing)
+        self.0.get(&id).cloned().unwrap_or_else(|| Err(missing(id)))
     }
 
     pub fn bytes(&self) -> usize {
@@ -70,9 +68,8 @@ impl FromIterator<(NodeId, Result<ArrayRef>)> for Parcel {
     }
 }
 
-/// Text without the rest of the buffers that it points into.
-fn compact(array: &ArrayRef) -> ArrayRef {
-    array.as_string_view_opt().map_or_else(|| array.clone(), |text| Arc::new(text.gc()))
+pub fn missing(id: NodeId) -> Error {
+    Error::new(format!("node {} is not in the store", id.0))
 }
 
 /// The bytes of an array's own rows, though it may be a slice of something larger.

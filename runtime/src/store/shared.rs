@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use sheaf_compiler::plan::JobId;
@@ -18,6 +18,8 @@ pub struct Shared {
     room: Room,
     /// An entry is locked while it is fetched, so that tasks that want it together fetch it once.
     kept: Mutex<BTreeMap<Key, Arc<Mutex<Option<Kept>>>>>,
+    /// A task has needed the room, so nothing more is kept.
+    is_crowded: AtomicBool,
     fetched: AtomicU64,
     stored: AtomicU64,
 }
@@ -53,7 +55,8 @@ impl Drop for Kept {
 
 impl Shared {
     pub fn new(folder: Folder, room: Room) -> Self {
-        Self { folder, room, kept: Mutex::default(), fetched: 0.into(), stored: 0.into() }
+        let (kept, is_crowded) = Default::default();
+        Self { folder, room, kept, is_crowded, fetched: 0.into(), stored: 0.into() }
     }
 
     /// Drops this process's copies of what another has freed.
@@ -64,6 +67,10 @@ impl Shared {
     /// The bytes fetched and stored since the last call.
     pub fn take_traffic(&self) -> (u64, u64) {
         (self.fetched.swap(0, Relaxed), self.stored.swap(0, Relaxed))
+    }
+
+    fn keep(&self, parcel: &Arc<Parcel>, bytes: usize) -> Option<Kept> {
+        (!self.is_crowded()).then(|| self.room.keep(parcel, bytes))?
     }
 
     fn entry(&self, key: Key) -> Arc<Mutex<Option<Kept>>> {
@@ -79,7 +86,7 @@ impl Store for Shared {
         let length = bytes.len();
         self.folder.put(&name(key), bytes).map_err(Error::new)?;
         self.stored.fetch_add(length as u64, Relaxed);
-        *lock(&self.entry(key)) = self.room.keep(&Arc::new(parcel), length);
+        *lock(&self.entry(key)) = self.keep(&Arc::new(parcel), length);
         Ok(())
     }
 
@@ -94,13 +101,27 @@ impl Store for Shared {
         moved.fetch_add(length, Relaxed);
         self.fetched.fetch_add(length as u64, Relaxed);
         let parcel = Arc::new(Parcel::read(bytes)?);
-        *entry = self.room.keep(&parcel, length);
+        *entry = self.keep(&parcel, length);
         Ok(parcel)
     }
 
     fn free(&self, job: JobId, holds: Holds) -> Result<()> {
         self.forget(job, holds);
         self.folder.delete_prefix(&prefix(job, holds)).map_err(Error::new)
+    }
+
+    fn spare(&self) -> usize {
+        self.room.0.load(Relaxed)
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.is_crowded.load(Relaxed)
+    }
+
+    fn make_room(&self) -> Result<()> {
+        self.is_crowded.store(true, Relaxed);
+        lock(&self.kept).clear();
+        Ok(())
     }
 }
 

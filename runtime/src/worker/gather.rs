@@ -4,17 +4,21 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
+use arrow::array::{ArrayRef, NullArray};
 use sheaf_compiler::plan::{Kind, UnitId, UnitKind};
 use sheaf_compiler::{NodeId, Over};
-use sheaf_steps::operator::{Block, Error, Keys, Notes, Result, Rows, Task};
+use sheaf_steps::operator::{Error, Keys, Notes, Outputs, Result, Task};
 
 use super::call::Call;
-use super::program::Program;
-use super::source::Source;
+use super::group::{Blocks, Group};
+use super::needs::Claim;
 use super::{Run, Tally};
 use crate::cache::Slot;
-use crate::stage;
+use crate::stage::Block;
 use crate::store::{Holds, bytes_of};
+
+/// A task is measured unless this many times its estimate would fit its share of memory.
+const MARGIN: f64 = 16.0;
 
 impl Run {
     pub(super) fn gather(
@@ -24,88 +28,80 @@ impl Run {
         fold: usize,
         parcel: usize,
     ) -> Result<()> {
-        let (plan, nodes, start) = (self.plan(), families.concat(), Instant::now());
-        let first = &plan[nodes[0]];
-        let over = if let Kind::Gather(over) = first.kind { over } else { Over::All };
+        let (plan, nodes) = (self.plan(), families.concat());
         let table = plan.table_of(nodes[0]).and_then(|table| self.stage.tables.get(&table));
-        let blocks: Vec<_> =
-            table.ok_or_else(|| Error::new("a table is missing"))?.seen(fold, over).collect();
-        let shuffle = plan[unit]
-            .inputs
-            .first()
-            .copied()
-            .filter(|input| plan[*input].kind == UnitKind::Shuffle);
+        let table = table.ok_or_else(|| Error::new("a table is missing"))?;
+        let stored: Vec<_> = table.seen(fold, self.over(nodes[0])).collect();
+        let shuffle = plan[unit].inputs.first().copied();
+        let shuffle = shuffle.filter(|input| plan[*input].kind == UnitKind::Shuffle);
+        let are_few =
+            MARGIN * self.estimate(families, &stored) < self.worker.config.machine().task_memory;
+        let blocks =
+            Blocks { run: self, stored, fold, shuffle, are_few, measured: Default::default() };
 
-        let gather = |call: &Call| {
-            let goals: Vec<NodeId> = call.inputs.iter().copied().chain(first.rows).collect();
-            let rows = Group {
-                run: self,
-                call,
-                program: self.program(&goals),
-                blocks: &blocks,
-                fold,
-                shuffle,
-            };
-            match first.by {
-                Some(by) => {
-                    // A group with no score in some fold has not failed to be fitted.
-                    let unsaid = Notes::default();
-                    let task = if over == Over::HeldOut {
-                        Task { notes: &unsaid, ..call.task }
-                    } else {
-                        call.task
-                    };
-                    Keys(self.state(by.keys, fold)?).gather(
-                        &call.runner,
-                        call.members,
-                        &rows,
-                        &task,
-                    )
-                }
-                None => (call.runner.gather)(call.members, &rows, &call.task),
-            }
-        };
         let states = self.recalling(&nodes, Slot::State(fold), |nodes| {
-            let states = self.call(nodes, fold, &|id| self.state(id, fold), &gather);
-            let rows = blocks.iter().map(|block| block.rows).sum();
+            let (states, start) = self.in_turn(nodes, &blocks);
+            let rows = blocks.stored.iter().map(|block| block.rows).sum();
             let bytes = states.iter().flatten().map(bytes_of).sum();
             self.tally(unit, Tally { tasks: 1, ..Tally::since(start, rows, bytes) });
             let moved = self.moved.swap(0, Ordering::Relaxed);
-            shuffle.inspect(|shuffle| {
-                self.tally(*shuffle, Tally { tasks: 1, moved, ..Tally::default() })
-            });
+            shuffle.inspect(|id| self.tally(*id, Tally { tasks: 1, moved, ..Tally::default() }));
             states
         });
         self.leave(Holds::States, (fold, parcel), nodes.into_iter().zip(states).collect())
     }
-}
 
-/// A fold's blocks, fetched from the store and mapped as they are asked for.
-struct Group<'a> {
-    run: &'a Run,
-    call: &'a Call<'a>,
-    program: Arc<Program>,
-    blocks: &'a [&'a stage::Block],
-    fold: usize,
-    shuffle: Option<UnitId>,
-}
-
-impl Rows for Group<'_> {
-    fn blocks(&self) -> usize {
-        self.blocks.len()
+    fn over(&self, id: NodeId) -> Over {
+        if let Kind::Gather(over) = self.plan()[id].kind { over } else { Over::All }
     }
 
-    fn block(&self, index: usize) -> Result<Block> {
-        self.run.check_not_stopped()?;
-        let (start, block) = (Instant::now(), self.blocks[index]);
-        let values = self.run.evaluate(&self.program, Source::stored(block), self.fold);
-        if let Some(shuffle) = self.shuffle {
-            self.run.tally(shuffle, Tally::since(start, block.rows, values.loaded));
+    /// The bytes of the blocks, and those that the compiler expected the task to take.
+    fn estimate(&self, families: &[Vec<NodeId>], blocks: &[&Block]) -> f64 {
+        let plan = self.plan();
+        let classes = self.length(plan[families[0][0]].classes);
+        let costs = families.iter().flatten().filter_map(|id| plan[*id].cost);
+        let (once, each) = costs.fold((0.0, 0.0), |(once, each), cost| {
+            (cost.bytes.max(once), each + cost.bytes_each * cost.lanes(classes))
+        });
+        blocks.iter().map(|block| block.bytes as f64 + block.rows as f64 * (once + each)).sum()
+    }
+
+    /// Fits some nodes once there is memory for them, and says when that was.
+    ///
+    /// A call that needs more than the limit fails, and so is halved until it fits or is one variant.
+    /// One that needs what other tasks hold cannot wait inside the pool, so it is started again.
+    fn in_turn(&self, nodes: &[NodeId], blocks: &Blocks) -> (Vec<Result<ArrayRef>>, Instant) {
+        let budget = &self.worker.budget;
+        let mut bytes = self.worker.config.machine().task_memory as usize;
+        loop {
+            let claim = match budget.take(bytes) {
+                Ok(grant) => Claim::new(grant, budget.limit),
+                Err(error) => return (vec![Err(error); nodes.len()], Instant::now()),
+            };
+            let gather = |call: &Call| {
+                let states = self.fit(call, blocks, &claim);
+                let unused = || Ok(Arc::new(NullArray::new(0)) as ArrayRef);
+                claim.awaited().map_or(states, |_| Ok(vec![unused(); call.members.len()]))
+            };
+            let (start, fold) = (Instant::now(), blocks.fold);
+            let states =
+                rayon::scope(|_| self.call(nodes, fold, &|id| self.state(id, fold), &gather));
+            match claim.awaited() {
+                Some(more) => bytes = more,
+                None => return (states, start),
+            }
         }
-        values.block(self.call, false)
     }
 
-    fn at_most(&self) -> usize {
-        self.blocks.iter().map(|block| block.rows).sum()
+    fn fit(&self, call: &Call, blocks: &Blocks, claim: &Claim) -> Outputs {
+        let rows = Group::new(blocks, call, claim)?;
+        let Some(by) = self.plan()[call.first].by else {
+            return (call.runner.gather)(call.members, &rows, &call.task);
+        };
+        // A group with no score in some fold has not failed to be fitted.
+        let unsaid = Notes::default();
+        let notes = if self.over(call.first) == Over::HeldOut { &unsaid } else { call.task.notes };
+        let keys = Keys(self.state(by.keys, blocks.fold)?);
+        keys.gather(&call.runner, call.members, &rows, &Task { notes, ..call.task })
     }
 }

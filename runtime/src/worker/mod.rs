@@ -2,10 +2,13 @@
 //! it need not be in the driver's process.
 
 mod audience;
+mod budget;
 mod caching;
 mod call;
 mod evaluate;
 mod gather;
+mod group;
+mod needs;
 mod program;
 mod query;
 mod resident;
@@ -39,7 +42,7 @@ pub use self::tally::Tally;
 use crate::Config;
 use crate::cache::Remark;
 use crate::stage::{Report, Stage, Task};
-use crate::store::{Holds, Key, Parcel, Store};
+use crate::store::{Entry, Holds, Key, Parcel, Store};
 
 type States = foldhash::HashMap<NodeId, Result<State>>;
 
@@ -53,6 +56,7 @@ pub struct Worker {
     table_columns: Vec<Vec<NodeId>>,
     sources: HashMap<NodeId, Source>,
     slots: Semaphore,
+    budget: budget::Budget,
     /// The states of each job and fold that have been fetched, with what was prepared from them.
     states: Mutex<HashMap<(JobId, usize), Arc<States>>>,
     programs: program::Cache,
@@ -70,6 +74,8 @@ struct Facts {
     stored_by: Option<JobId>,
     runner: Option<Runner>,
     settings: OnceLock<Result<Settings>>,
+    /// For a scan: the rows of its longest piece, and the bytes of a row.
+    piece: OnceLock<(usize, usize)>,
 }
 
 /// Some tasks of one stage, being run.
@@ -126,6 +132,7 @@ impl Worker {
         }
         Ok(Self {
             audiences: plan.audiences(),
+            budget: budget::Budget::new(config.memory, store.clone()),
             plan,
             store,
             config,
@@ -146,11 +153,14 @@ impl Worker {
         self
     }
 
-    /// Waits for room to run some tasks. One that needs more than a slot's memory takes several.
-    pub async fn reserve(&self, tasks: &[Task]) -> Result<SemaphorePermit<'_>> {
-        let slots = |task: &Task| if let Task::Gather { slots, .. } = task { *slots } else { 1 };
-        let slots = tasks.iter().map(slots).max().unwrap_or(1).min(self.config.threads as u32);
-        self.slots.acquire_many(slots).await.map_err(Error::new)
+    /// Waits for a thread to run some tasks on.
+    pub async fn slot(&self) -> Result<SemaphorePermit<'_>> {
+        self.slots.acquire().await.map_err(Error::new)
+    }
+
+    /// Drops the states that have been fetched. Those that are read again are fetched again.
+    pub fn forget_states(&self) {
+        lock(&self.states).clear();
     }
 
     pub fn start(self: &Arc<Self>, stage: Arc<Stage>) -> Arc<Run> {
@@ -178,10 +188,13 @@ impl Worker {
             let table = run.check_not_stopped().and_then(|()| match task {
                 // A query may wait for DataFusion, which must not hold up a thread of the pool.
                 Task::Query(id) => run.query(*id, context).map(|table| Some((*id, table))),
-                Task::Pass { span, fold } => rayon::scope(|_| run.pass(*span, *fold)),
+                Task::Pass { span, fold } => {
+                    let _memory = self.budget.take(run.pass_bytes(*span))?;
+                    rayon::scope(|_| run.pass(*span, *fold))
+                }
                 Task::Reduce { fold } => rayon::scope(|_| run.reduce(*fold)).map(|()| None),
-                Task::Gather { unit, families, fold, parcel, .. } => {
-                    rayon::scope(|_| run.gather(*unit, families, *fold, *parcel)).map(|()| None)
+                Task::Gather { unit, families, fold, parcel } => {
+                    run.gather(*unit, families, *fold, *parcel).map(|()| None)
                 }
             });
             let table = table.unwrap_or_else(|error| {
@@ -215,16 +228,19 @@ impl Run {
     }
 
     /// A parcel of the store. If it cannot be had, the run stops: that is no variant's fault.
-    fn fetch(&self, job: JobId, holds: Holds, place: (usize, usize)) -> Result<Arc<Parcel>> {
-        self.worker
-            .store
-            .get(Key { job, holds, place }, &self.moved)
-            .inspect_err(|e| self.worker.stop(e.clone()))
+    fn open(&self, job: JobId, holds: Holds, place: (usize, usize)) -> Result<Entry> {
+        let entry = self.worker.store.open(Key { job, holds, place }, &self.moved);
+        entry.inspect_err(|error| self.worker.stop(error.clone()))
     }
 
     fn leave(&self, holds: Holds, place: (usize, usize), parcel: Parcel) -> Result<()> {
         let key = Key { job: self.stage.job, holds, place };
         self.worker.store.put(key, parcel).inspect_err(|error| self.worker.stop(error.clone()))
+    }
+
+    /// How many classes or keys a state lists.
+    pub fn length(&self, state: Option<NodeId>) -> usize {
+        state.and_then(|id| self.state(id, 0).ok()).map_or(1, |state| state.array().len())
     }
 
     /// A state that an earlier job left.
@@ -238,7 +254,7 @@ impl Run {
             None => {
                 let mut states = States::default();
                 for task in 0..*self.stage.parcels.get(&job).ok_or_else(missing)? {
-                    let parcel = self.fetch(job, Holds::States, (fold, task))?;
+                    let parcel = self.open(job, Holds::States, (fold, task))?.whole()?;
                     let state = |array: &Result<ArrayRef>| array.clone().map(State::new);
                     states.extend(parcel.0.iter().map(|(id, array)| (*id, state(array))));
                 }

@@ -147,14 +147,26 @@ impl operator::Table for View {
         }
     }
 
-    fn read(&self, piece: usize) -> Result<Vec<RecordBatch>> {
+    fn pieces_ahead(&self) -> usize {
+        let row_bytes = 8 * self.schema.fields().len();
+        let bytes = match &self.pieces {
+            Pieces::Scan(scan) => self.run.piece_bytes(*scan, row_bytes),
+            Pieces::Stored(blocks) => {
+                let bytes = |(block, _): &(Block, _)| block.bytes.max(block.rows * row_bytes);
+                blocks.iter().map(bytes).max().unwrap_or(0)
+            }
+        };
+        self.run.worker.config.reader_memory() / bytes.max(1)
+    }
+
+    fn batches(&self, piece: usize) -> Box<dyn Iterator<Item = Result<RecordBatch>> + '_> {
         match &self.pieces {
             Pieces::Scan(scan) => {
-                self.run.scan(*scan, piece).map(|source| self.batch(piece, source, 0)).collect()
+                Box::new(self.run.scan(*scan, piece).map(move |rows| self.batch(piece, rows, 0)))
             }
             Pieces::Stored(blocks) => {
                 let (block, fold) = &blocks[piece];
-                Ok(vec![self.batch(piece, Source::stored(block), *fold)?])
+                Box::new(std::iter::once(self.batch(piece, Source::stored(block), *fold)))
             }
         }
     }

@@ -1,6 +1,5 @@
 //! Where a block's first columns come from: a file, or the store.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::{ArrayRef, new_empty_array};
@@ -12,13 +11,13 @@ use sheaf_steps::operator::{Error, Result};
 
 use super::{Run, Tally};
 use crate::stage::Block;
-use crate::store::{Holds, Parcel};
+use crate::store::{Entry, Holds, Parcel};
 
 pub struct Source {
     pub block: Block,
     /// The columns just read from a file.
     read: Option<Parcel>,
-    fetched: Vec<(JobId, Arc<Parcel>)>,
+    fetched: Vec<(JobId, Entry)>,
 }
 
 impl Source {
@@ -32,19 +31,33 @@ impl Source {
 }
 
 impl Run {
-    /// The blocks of one piece of a scan: at least one, and none after one that failed.
-    pub(super) fn scan(&self, scan: NodeId, piece: usize) -> impl Iterator<Item = Source> + '_ {
-        let (source, fields) = (&self.worker.sources[&scan], &self.worker.table_columns[scan.0]);
+    fn columns_read(&self, scan: NodeId) -> Vec<usize> {
         let index = |id: &NodeId| {
             if let Kind::Field(index) = self.plan()[*id].kind { Some(index) } else { None }
         };
-        let columns: Vec<usize> = fields.iter().filter_map(index).collect();
+        self.worker.table_columns[scan.0].iter().filter_map(index).collect()
+    }
+
+    /// About the bytes of a scan's longest piece, once it is read, if a row takes at `least` so many.
+    pub(super) fn piece_bytes(&self, scan: NodeId, least: usize) -> usize {
+        let source = &self.worker.sources[&scan];
+        let (rows, bytes) = self.worker.facts[scan.0].piece.get_or_init(|| {
+            let rows = source.piece_rows().max().unwrap_or(0) as usize;
+            (rows, source.row_bytes(&self.columns_read(scan)))
+        });
+        rows * least.max(*bytes)
+    }
+
+    /// The blocks of one piece of a scan: at least one, and none after one that failed.
+    pub(super) fn scan(&self, scan: NodeId, piece: usize) -> impl Iterator<Item = Source> + '_ {
+        let (source, fields) = (&self.worker.sources[&scan], &self.worker.table_columns[scan.0]);
+        let columns = self.columns_read(scan);
         let failed = move |error| self.failure(scan, Error::new(error));
         let mut start = Instant::now();
         let is_read = piece < source.pieces() && is_needed(source, piece, &self.plan()[scan].needs);
         let mut blocks = is_read.then(|| {
             source
-                .read(piece, &columns)
+                .read_within(piece, &columns, self.worker.config.reader_memory())
                 .unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
         });
         (0..).map_while(move |at| {
@@ -89,7 +102,7 @@ impl Run {
         if let Some((_, parcel)) = source.fetched.iter().find(|(own, _)| *own == job) {
             return parcel.get(id);
         }
-        let parcel = self.fetch(job, Holds::Blocks, source.block.place)?;
+        let parcel = self.open(job, Holds::Blocks, source.block.place)?;
         source.fetched.push((job, parcel.clone()));
         parcel.get(id)
     }

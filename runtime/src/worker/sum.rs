@@ -12,9 +12,9 @@ use super::call::{Call, guarded};
 use super::source::Source;
 use super::{Run, States, Tally};
 use crate::stage::Table;
-use crate::store::{Holds, Parcel, bytes_of};
+use crate::store::{Entry, Holds, Parcel, bytes_of};
 
-/// Within a span, partial sums are merged whenever there are this many.
+/// Partial sums are merged this many at a time, so that few are in memory at once.
 const PARTIALS: usize = 16;
 
 /// Whether the task for a fold (or for every fold) and a part of a split takes a kind of sum.
@@ -135,14 +135,33 @@ impl Run {
             let task = if per_part || plan[id].split.is_none() { 0 } else { fold + 1 };
             let spans = (0..table.spans.len())
                 .filter(|span| table.folds.sees(fold, over, table.part_of(*span)));
-            let parcels =
-                spans.map(|span| self.fetch(self.stage.job, Holds::Partials, (span, task)));
-            let parcels: Vec<_> = parcels.collect::<Result<_>>()?;
-            let merge = |id: NodeId| {
-                (id, self.merge(id, parcels.iter().map(|p| p.get(id))).map(State::new))
-            };
+            let entries =
+                spans.map(|span| self.open(self.stage.job, Holds::Partials, (span, task)));
+            let entries: Vec<_> = entries.collect::<Result<_>>()?;
+            let merge = |id: NodeId| (id, self.merge_all(id, &entries).map(State::new));
             merged.par_extend(unit.nodes().collect::<Vec<_>>().into_par_iter().map(merge));
         }
         Ok(merged)
+    }
+
+    /// The tree of merges follows from the number of spans alone.
+    fn merge_all(&self, id: NodeId, spans: &[Entry]) -> Result<ArrayRef> {
+        if spans.len() <= PARTIALS {
+            return self.merge(id, spans.iter().map(|span| span.get(id)));
+        }
+        let each = PARTIALS.pow((spans.len() - 1).ilog(PARTIALS));
+        let some: Vec<_> = spans.par_chunks(each).map(|some| self.merge_all(id, some)).collect();
+        self.merge(id, some.into_iter())
+    }
+
+    /// About what a task of a pass holds: a block, and a few times as much that is made from it.
+    pub(super) fn pass_bytes(&self, span: usize) -> usize {
+        let JobKind::Pass(id) = self.job().kind else { return 0 };
+        let Some(table) = self.stage.tables.get(&id) else {
+            return self.piece_bytes(id, 0).min(self.worker.config.reader_memory());
+        };
+        let blocks = &table.blocks[table.spans[span].clone()];
+        (4 * blocks.iter().map(|block| block.bytes).max().unwrap_or(0))
+            .min(self.worker.config.memory / 2)
     }
 }

@@ -2,6 +2,7 @@
 
 mod coded;
 mod ranges;
+mod sizes;
 
 use std::collections::{HashMap, HashSet};
 use std::io::{BufReader, Read};
@@ -20,9 +21,11 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
 use bytes::{Buf, Bytes};
 use itertools::{Either, Itertools};
+use rayon::prelude::*;
 
 use self::coded::Coded;
 pub(crate) use self::ranges::ranges;
+use self::sizes::Sizes;
 use crate::columns::unite;
 use crate::error::{Error, Result, guarded};
 use crate::recent::Recent;
@@ -36,7 +39,7 @@ const MOST_ROWS: u64 = 32 * BLOCK_ROWS as u64;
 const LEAST_BYTES: i64 = 4 << 20;
 
 /// Up to this size the asked columns are fetched whole, in a few reads, instead of page by page.
-const FETCH_BYTES: u64 = 64 << 20;
+const FETCH_BYTES: usize = 64 << 20;
 
 pub(crate) fn describe(input: &Input) -> Result<Description> {
     let files = input.each(|file| {
@@ -116,27 +119,39 @@ fn decoded(stored: &DataType) -> DataType {
     }
 }
 
-/// A damaged column fails alone: columns that fail together are each given a decoder of their own.
-pub(crate) fn read(file: &FileId, piece: &Piece, columns: Vec<usize>) -> Result<Blocks<'static>> {
+pub(crate) fn row_bytes(file: &FileId, piece: &Piece, columns: &[usize]) -> Result<usize> {
+    let footer = footer(&file.open()?)?;
+    Ok(Sizes::of(&footer, &overlapping(&footer, &piece.range), columns).row)
+}
+
+pub(crate) fn read(
+    file: &FileId,
+    piece: &Piece,
+    columns: Vec<usize>,
+    memory: usize,
+) -> Result<Blocks<'static>> {
     let handle = file.open()?;
     let footer = footer(&handle)?;
     let groups = overlapping(&footer, &piece.range);
-    let pages = Pages::fetch(handle, &footer, &groups, &columns)?;
-    let scan = Scan { pages, footer, groups, rows: piece.range.clone() };
+    let sizes = Sizes::of(&footer, &groups, &columns);
+    let pages = Pages::fetch(handle, &footer, &groups, &columns, FETCH_BYTES.min(memory / 2))?;
+    let memory = memory - pages.fetched.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
     // A decoder holds a decompressor of some hundred kilobytes, which is more than a column of a short piece
-    // takes. So a short piece is decoded whole, a few columns at a time.
-    let mut decoded = HashMap::new();
-    if piece.rows <= 4 * BLOCK_ROWS as u64 {
-        let sorted = columns.iter().copied().sorted().dedup().collect_vec();
-        decoded.extend(sorted.chunks(8).filter_map(|few| scan.whole(few).ok()).flatten());
+    // takes. So a short piece is decoded whole, a few columns at a time. So is each strip of a piece whose
+    // decoders do not fit together.
+    let strip = (memory / sizes.row.max(1) / BLOCK_ROWS).clamp(1, 32) * BLOCK_ROWS;
+    let is_short = piece.rows <= strip.min(4 * BLOCK_ROWS) as u64;
+    let rows = piece.range.clone();
+    if !is_short && sizes.decoders <= memory.max(strip * sizes.row) {
+        return Ok(Scan { pages, footer, groups, rows }.blocks(&columns, HashMap::new()));
     }
-    let start = |column| match decoded.get(column) {
-        Some(arrays) => Either::Left(Vec::clone(arrays).into_iter().map(Ok)),
-        None => Either::Right(scan.arrays(*column)),
-    };
-    let mut columns = columns.iter().map(start).collect_vec();
-    Ok(Box::new(block_sizes(piece.rows).map(move |rows| {
-        Ok(Block { rows, columns: columns.iter_mut().filter_map(Iterator::next).collect() })
+    let sorted = columns.iter().copied().sorted().dedup().collect_vec();
+    Ok(Box::new(rows.clone().step_by(strip).flat_map(move |start| {
+        let rows = start..rows.end.min(start + strip as u64);
+        let groups = overlapping(&footer, &rows);
+        let scan = Scan { pages: pages.clone(), footer: footer.clone(), groups, rows };
+        let decoded = sorted.par_chunks(8).filter_map(|few| scan.whole(few).ok()).flatten();
+        scan.blocks(&columns, decoded.collect())
     })))
 }
 
@@ -149,6 +164,18 @@ struct Scan {
 }
 
 impl Scan {
+    /// A damaged column fails alone: each that is not `decoded` is given a decoder of its own.
+    fn blocks(&self, columns: &[usize], decoded: HashMap<usize, Vec<ArrayRef>>) -> Blocks<'static> {
+        let start = |column| match decoded.get(column) {
+            Some(arrays) => Either::Left(Vec::clone(arrays).into_iter().map(Ok)),
+            None => Either::Right(self.arrays(*column)),
+        };
+        let mut columns = columns.iter().map(start).collect_vec();
+        Box::new(block_sizes(self.rows.end - self.rows.start).map(move |rows| {
+            Ok(Block { rows, columns: columns.iter_mut().filter_map(Iterator::next).collect() })
+        }))
+    }
+
     /// One array for each block. After an error, every later one is that error.
     fn arrays(&self, column: usize) -> impl Iterator<Item = Result<ArrayRef>> + Send + use<> {
         let mut decoder = guarded(|| match self.coded(column) {
@@ -250,6 +277,7 @@ impl Pages {
         footer: &ArrowReaderMetadata,
         groups: &[(usize, Range<u64>)],
         columns: &[usize],
+        most: usize,
     ) -> Result<Self> {
         let columns: HashSet<_> = columns.iter().collect();
         let is_asked = |leaf| columns.contains(&footer.parquet_schema().get_column_root_idx(leaf));
@@ -268,7 +296,7 @@ impl Pages {
         };
         let mut ranges = ranges.sorted_by_key(|range| range.start).coalesce(join).collect_vec();
         let is_split = groups.iter().any(|(_, group)| group.end - group.start > 2 * MOST_ROWS);
-        if is_split || ranges.iter().map(|range| range.end - range.start).sum::<u64>() > FETCH_BYTES
+        if is_split || ranges.iter().map(|range| range.end - range.start).sum::<u64>() > most as u64
         {
             ranges.clear();
         }

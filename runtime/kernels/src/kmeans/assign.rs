@@ -18,19 +18,13 @@ use crate::simd::{Aligned, LINE, at_most, dispatch, least, set_bits};
 /// The centre of a row that has none yet.
 pub const UNASSIGNED: u32 = u32::MAX;
 
-#[derive(Debug, Default)]
-pub struct Bounds {
+/// What is known of some rows' distances to one set of centres.
+pub struct Bounds<'a> {
+    pub centres: &'a Centres,
     /// The distance is an upper bound, unless it was the goal.
-    pub nearest: Vec<Nearest>,
+    pub nearest: &'a mut [Nearest],
     /// Row by row, a distance (not squared) per group.
-    lower: Vec<f32>,
-}
-
-impl Bounds {
-    pub fn new(rows: usize, centres: &Centres) -> Self {
-        let unassigned = Nearest { centre: UNASSIGNED, squared_distance: f32::INFINITY };
-        Self { nearest: vec![unassigned; rows], lower: vec![0.0; rows * centres.groups.len()] }
-    }
+    pub lower: &'a mut [f32],
 }
 
 /// How many rows of `matrix` stay in the second-level cache together.
@@ -45,15 +39,13 @@ pub enum Goal {
     Distance,
 }
 
-/// Brings each set's bounds up to date, for the rows from `first` on, which `matrix` holds.
-pub fn assign(matrix: &Matrix, first: usize, sets: Vec<(&Centres, &mut Bounds)>, goal: Goal) {
-    let (size, end) = (piece_rows(matrix), first + matrix.rows());
+/// Brings each set's bounds on the rows of `matrix` up to date.
+pub fn assign(matrix: &Matrix, sets: Vec<Bounds>, goal: Goal) {
+    let size = piece_rows(matrix);
     let mut pieces: Vec<_> =
         (0..matrix.rows()).step_by(size).map(|start| (start, Vec::new())).collect();
-    for (centres, bounds) in sets {
-        let groups = centres.groups.len();
-        let lower = bounds.lower[first * groups..end * groups].chunks_mut(size * groups);
-        let parts = bounds.nearest[first..end].chunks_mut(size).zip(lower);
+    for Bounds { centres, nearest, lower } in sets {
+        let parts = nearest.chunks_mut(size).zip(lower.chunks_mut(size * centres.groups.len()));
         pieces.iter_mut().zip(parts).for_each(|(piece, part)| piece.1.push((centres, part)));
     }
     let buffers = <[Aligned; 4]>::default;

@@ -1,9 +1,12 @@
 //! Chooses the rows that runs start from.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::assign::piece_rows;
-use super::{Centres, Init, Rows, Source, Variant, weight_of};
+use super::per_row::{Least, PerRow, windows};
+use super::{Centres, Init, Rows, Source, Variant};
 use crate::distance::CANCELLED;
 use crate::product::{Panels, multiply};
 use crate::random::Random;
@@ -29,7 +32,8 @@ pub fn choose<S: Source>(
                 wanted: start.0.clusters,
                 random: random.keyed(start.1 as u64),
                 chosen: Vec::new(),
-                closest: vec![f32::INFINITY; rows.norms.len()],
+                closest: PerRow::new(rows.source, rows.count, 1, f32::INFINITY),
+                distances: PerRow::new(rows.source, rows.count, key(start).0, 0.0),
             }),
         }
     }
@@ -39,7 +43,7 @@ pub fn choose<S: Source>(
     let rows_of = |start: &(&Variant, usize)| {
         let Variant { clusters, init, .. } = *start.0;
         match init {
-            Init::First => first(rows.positions, clusters),
+            Init::First => rows.firsts[..clusters].to_vec(),
             Init::Random => at_random(rows, clusters, random.keyed(start.1 as u64)),
             Init::PlusPlus => {
                 let own = seedings.iter().filter(|seeding| seeding.key == key(start));
@@ -50,19 +54,16 @@ pub fn choose<S: Source>(
     Ok(starts.iter().map(rows_of).collect())
 }
 
-fn first(positions: &[u64], count: usize) -> Vec<usize> {
-    let mut rows: Vec<usize> = (0..positions.len()).collect();
-    // A stable sort is quick on the runs, already in order, that a split leaves.
-    rows.sort_by_key(|&row| positions[row]);
-    rows[..count].to_vec()
-}
-
 /// Distinct rows, each drawn with a chance that follows its weight.
-fn at_random<S>(rows: &Rows<S>, count: usize, mut random: Random) -> Vec<usize> {
-    let wait = |row| (-(1.0 - random.fraction()).ln() / weight_of(rows.weights, row), row);
-    let mut waits: Vec<(f64, usize)> = (0..rows.norms.len()).map(wait).collect();
-    waits.select_nth_unstable_by(count - 1, |a, b| a.0.total_cmp(&b.0));
-    let mut chosen: Vec<usize> = waits[..count].iter().map(|&(_, row)| row).collect();
+fn at_random(rows: &Rows<impl Source>, count: usize, mut random: Random) -> Vec<usize> {
+    let mut waits = Least::new(count);
+    for window in windows(rows.count) {
+        let weights = rows.weights(window.clone());
+        for (at, row) in window.enumerate() {
+            waits.offer(-(1.0 - random.fraction()).ln() / weights.of(at), row);
+        }
+    }
+    let mut chosen = waits.rows();
     chosen.sort_unstable();
     chosen
 }
@@ -74,7 +75,9 @@ struct Seeding {
     random: Random,
     chosen: Vec<usize>,
     /// Each row's squared distance to the nearest chosen row.
-    closest: Vec<f32>,
+    closest: PerRow<f32>,
+    /// And to each candidate.
+    distances: PerRow<f32>,
 }
 
 impl Seeding {
@@ -82,35 +85,62 @@ impl Seeding {
         self.chosen.len() < self.wanted
     }
 
-    /// Draws rows with chances that follow their weights times their squared distances.
-    fn draw(&mut self, weights: Option<&[f64]>) -> Vec<usize> {
-        let (is_first, mut total) = (self.chosen.is_empty(), 0.0);
-        let running = self.closest.iter().enumerate().map(|(row, &distance)| {
-            total += weight_of(weights, row) * if is_first { 1.0 } else { f64::from(distance) };
-            total
-        });
-        let running: Vec<f64> = running.collect();
-        let draw = |_| {
-            let point = self.random.fraction() * total;
-            running.partition_point(|&sum| sum <= point).min(running.len() - 1)
-        };
-        (0..if is_first { 1 } else { self.key.0 }).map(draw).collect()
+    /// Adds the chances of a window's rows to `total`, and tells `visit` each row and its running sum.
+    fn add_chances(
+        &self,
+        rows: &Rows<impl Source>,
+        (window, mut total): (Range<usize>, f64),
+        mut visit: impl FnMut(usize, f64),
+    ) -> f64 {
+        let (weights, is_first) = (rows.weights(window.clone()), self.chosen.is_empty());
+        for (at, &distance) in self.closest.get(window.clone()).iter().enumerate() {
+            total += weights.of(at) * if is_first { 1.0 } else { f64::from(distance) };
+            visit(window.start + at, total);
+        }
+        total
     }
 
-    /// Takes the candidate that leaves the least inertia. `distances` has a number per row and candidate.
-    fn take_best(&mut self, candidates: &[usize], distances: &[f32], weights: Option<&[f64]>) {
-        let mut inertias = vec![0.0; candidates.len()];
-        for (row, distances) in distances.chunks_exact(candidates.len()).enumerate() {
-            for (inertia, distance) in inertias.iter_mut().zip(distances) {
-                *inertia += weight_of(weights, row) * f64::from(distance.min(self.closest[row]));
+    /// Draws rows with chances that follow their weights times their squared distances.
+    fn draw(&mut self, rows: &Rows<impl Source>) -> Vec<usize> {
+        let (mut starts, mut total) = (Vec::new(), 0.0);
+        for window in windows(rows.count) {
+            starts.push((window.clone(), total));
+            total = self.add_chances(rows, (window, total), |_, _| {});
+        }
+        let count = if self.chosen.is_empty() { 1 } else { self.key.0 };
+        let points: Vec<f64> = (0..count).map(|_| self.random.fraction() * total).collect();
+        let row_at = |point: f64| {
+            let window = starts.partition_point(|(_, before)| *before <= point).max(1) - 1;
+            let mut passed = starts[window].0.start;
+            self.add_chances(rows, starts[window].clone(), |row, sum| {
+                passed = if sum <= point { row + 1 } else { passed };
+            });
+            passed.min(rows.count - 1)
+        };
+        points.into_iter().map(row_at).collect()
+    }
+
+    /// Takes the candidate that leaves the least inertia.
+    fn take_best(&mut self, rows: &Rows<impl Source>, candidates: &[usize]) {
+        let (mut inertias, width) = (vec![0.0; candidates.len()], self.key.0);
+        for window in windows(rows.count) {
+            let (weights, closest) =
+                (rows.weights(window.clone()), self.closest.get(window.clone()));
+            let distances = self.distances.get(window);
+            for (at, (distances, &closest)) in distances.chunks(width).zip(&*closest).enumerate() {
+                for (inertia, distance) in inertias.iter_mut().zip(distances) {
+                    *inertia += weights.of(at) * f64::from(distance.min(closest));
+                }
             }
         }
         let best =
             (0..candidates.len()).min_by(|&a, &b| inertias[a].total_cmp(&inertias[b])).unwrap_or(0);
-        for (closest, distances) in
-            self.closest.iter_mut().zip(distances.chunks_exact(candidates.len()))
-        {
-            *closest = closest.min(distances[best]);
+        for window in windows(rows.count) {
+            let (distances, mut closest) =
+                (self.distances.get(window.clone()), self.closest.edit(window));
+            for (closest, distances) in closest.iter_mut().zip(distances.chunks(width)) {
+                *closest = closest.min(distances[best]);
+            }
         }
         self.chosen.push(candidates[best]);
     }
@@ -118,21 +148,19 @@ impl Seeding {
 
 /// Adds a centre to each seeding, with one product for the candidates of all.
 fn add_centres<S: Source>(rows: &Rows<S>, mut seedings: Vec<&mut Seeding>) -> Result<(), S::Error> {
-    let weights = rows.weights;
-    let drawn: Vec<_> = seedings.par_iter_mut().map(|seeding| seeding.draw(weights)).collect();
+    let drawn: Vec<_> = seedings.par_iter_mut().map(|seeding| seeding.draw(rows)).collect();
     let all = drawn.concat();
     let candidates = Centres::new(rows.fetch(&all)?, all.len(), rows.dense_width);
     let vectors: Vec<_> = (0..all.len() as u32).map(|c| candidates.centre(c)).collect();
     let panels = &Panels::new(&vectors);
-    let candidate_norms: Vec<f32> = all.iter().map(|&row| rows.norms[row]).collect();
-    let mut distances: Vec<Vec<f32>> =
-        drawn.iter().map(|own| vec![0.0; own.len() * rows.norms.len()]).collect();
-    rows.pass(|matrix, first, norms| {
-        let size = piece_rows(matrix);
+    let candidate_norms: Vec<f32> = all.iter().map(|&row| rows.norms.of(row)).collect();
+    rows.pass(|matrix, part| {
+        let (size, norms) = (piece_rows(matrix), rows.norms.get(part.clone()));
+        let mut distances: Vec<_> =
+            seedings.iter_mut().map(|own| (own.key.0, own.distances.edit(part.clone()))).collect();
         let mut pieces: Vec<_> = norms.chunks(size).map(|norms| (norms, Vec::new())).collect();
-        for (distances, own) in distances.iter_mut().zip(&drawn) {
-            let parts = distances[first * own.len()..][..norms.len() * own.len()]
-                .chunks_mut(size * own.len());
+        for (width, distances) in &mut distances {
+            let parts = distances.chunks_mut(size * *width);
             pieces.iter_mut().zip(parts).for_each(|(piece, part)| piece.1.push(part));
         }
         let buffers = <(Aligned, Aligned)>::default;
@@ -142,10 +170,10 @@ fn add_centres<S: Source>(rows: &Rows<S>, mut seedings: Vec<&mut Seeding>) -> Re
                 let piece = matrix.read(p * size..p * size + norms.len(), buffer);
                 multiply(&piece, panels, 0..panels.count(), products);
                 let mut before = 0;
-                for part in parts {
-                    let count = part.len() / norms.len();
-                    for (i, out) in part.chunks_exact_mut(count).enumerate() {
-                        for (c, out) in (before..).zip(out) {
+                for (part, own) in parts.into_iter().zip(&drawn) {
+                    let (count, width) = (own.len(), part.len() / norms.len());
+                    for (i, out) in part.chunks_exact_mut(width).enumerate() {
+                        for (c, out) in (before..before + count).zip(out) {
                             let both = norms[i] + candidate_norms[c];
                             *out = both - 2.0 * products[i * panels.count() * LINE + c];
                             if *out < CANCELLED * both {
@@ -158,10 +186,6 @@ fn add_centres<S: Source>(rows: &Rows<S>, mut seedings: Vec<&mut Seeding>) -> Re
             },
         );
     })?;
-    let tried = drawn.par_iter().zip(&distances);
-    seedings
-        .into_par_iter()
-        .zip(tried)
-        .for_each(|(seeding, (own, distances))| seeding.take_best(own, distances, weights));
+    seedings.into_par_iter().zip(&drawn).for_each(|(seeding, own)| seeding.take_best(rows, own));
     Ok(())
 }

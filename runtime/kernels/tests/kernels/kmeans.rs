@@ -1,7 +1,8 @@
 use std::convert::Infallible;
+use std::ops::Range;
 use std::sync::Arc;
 
-use sheaf_kernels::kmeans::{Centres, Init, Rows, Source, Variant, fit, nearest};
+use sheaf_kernels::kmeans::{Centres, Init, PerRow, Rows, Source, Tape, Variant, fit, nearest};
 use sheaf_kernels::matrix::Matrix;
 use sheaf_kernels::random::Random;
 use sheaf_kernels::silhouette::silhouettes;
@@ -13,15 +14,36 @@ struct Parts(Vec<Matrix>);
 impl Source for Parts {
     type Error = Infallible;
 
-    fn pass(&self, visit: &mut dyn FnMut(&Matrix)) -> Result<(), Infallible> {
-        self.0.iter().for_each(visit);
+    fn pass(
+        &self,
+        wanted: &dyn Fn(Range<usize>) -> bool,
+        visit: &mut dyn FnMut(&Matrix, usize),
+    ) -> Result<(), Infallible> {
+        let mut first = 0;
+        for part in &self.0 {
+            if wanted(first..first + part.rows()) {
+                visit(part, first);
+            }
+            first += part.rows();
+        }
         Ok(())
+    }
+
+    fn tape(&self, _: usize) -> Option<Box<dyn Tape>> {
+        None
     }
 }
 
 fn centres(parts: Vec<Matrix>, weights: Option<&[f64]>, variants: &[Variant]) -> Vec<Vec<f32>> {
-    let positions: Vec<u64> = (0..parts.iter().map(Matrix::rows).sum::<usize>() as u64).collect();
-    fit(&Rows::new(&Parts(parts), &positions, weights).unwrap(), variants, &Random::new(1)).unwrap()
+    let (count, parts) = (parts.iter().map(Matrix::rows).sum(), Parts(parts));
+    let weights = weights.map(|given| {
+        let mut weights = PerRow::new(&parts, count, 1, 0.0);
+        weights.edit(0..count).copy_from_slice(given);
+        weights
+    });
+    let firsts: Vec<usize> = (0..count).collect();
+    let rows = Rows::new(&parts, count, &firsts, weights.as_ref()).unwrap();
+    fit(&rows, variants, &Random::new(1)).unwrap()
 }
 
 fn variant(clusters: usize, init: Init) -> Variant {

@@ -1,6 +1,7 @@
 //! A group's training rows, as the linear kernels take them.
 
 use rayon::prelude::*;
+use sheaf_compiler::Shape;
 use sheaf_kernels::block;
 use sheaf_kernels::design::{Compaction, Design, Unfit, widths};
 use sheaf_kernels::gram::{Gram, is_narrow, is_short};
@@ -17,7 +18,13 @@ pub struct Training {
 }
 
 impl Training {
+    /// The blocks, and the kernels' own copy of their numbers.
+    pub fn bytes(shape: Shape) -> f64 {
+        shape.bytes() + shape.rows * (24.0 + 4.0 * shape.width)
+    }
+
     pub fn load(rows: &dyn Rows) -> Result<Self> {
+        rows.hold(&Self::bytes)?;
         let load = |index| {
             let block = rows.block(index)?;
             Loaded::new(block.list(0), Nulls::Refuse).map(|loaded| (block, loaded))

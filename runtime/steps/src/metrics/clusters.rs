@@ -82,7 +82,7 @@ impl Operator for Silhouette {
         "silhouette".into()
     }
 
-    fn cost(&self, Shape { rows, width }: Shape) -> Cost {
+    fn cost(&self, Shape { rows, width, .. }: Shape) -> Cost {
         Cost {
             shared: rows * rows * (7e-10 + width * 9e-12),
             each: rows * rows * 7e-11,

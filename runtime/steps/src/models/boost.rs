@@ -99,7 +99,7 @@ impl Operator for Boost {
         "bin, and boost trees".into()
     }
 
-    fn cost(&self, Shape { rows, width }: Shape) -> Cost {
+    fn cost(&self, Shape { rows, width, .. }: Shape) -> Cost {
         let most = self.depth.map_or(f64::MAX, |depth| (depth as f64).exp2());
         let leaves = (self.leaves as f64).min(most).min(rows / self.least_rows as f64).max(1.0);
         let cells = width * (rows / 3.0).min(255.0);

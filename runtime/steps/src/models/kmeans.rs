@@ -1,18 +1,19 @@
 //! `kmeans`: Lloyd's k-means, with all variants in one loop over the rows.
 
-use arrow::array::AsArray;
-use arrow::datatypes::{DataType, UInt64Type};
+mod training;
+
+use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::value::Value;
 use sheaf_compiler::{
     Cost, Lowered, Lowering, Operator, Over, Param, Properties, Shape, Step, Type,
 };
-use sheaf_kernels::kmeans::{self, Centres, Source};
+use sheaf_kernels::kmeans::{self, Centres};
 use sheaf_kernels::layout::Layout;
-use sheaf_kernels::matrix::Matrix;
 
+use self::training::Training;
 use super::groups::{by_groups, distinct, same_layout, same_state};
-use super::matrices::{self, LOADS, Loader};
+use super::matrices::{self, LOADS};
 use crate::operator::{
     Batch, Block, Derive, Error, Gather, Map, Outputs, Record, Result, Rows, Runner, State,
 };
@@ -106,14 +107,13 @@ impl Operator for Lloyd {
         "move the centres, round by round".into()
     }
 
-    fn cost(&self, Shape { rows, width }: Shape) -> Cost {
+    fn cost(&self, Shape { rows, width, .. }: Shape) -> Cost {
         // Bounds make the rounds after the first few dozen nearly free.
         let visits = rows * self.max_rounds.min(30) as f64;
         let (starts, clusters) = (self.starts as f64, self.clusters as f64);
         Cost {
             shared: (rows * 1e-9 + visits * 2e-10) * width,
             each: starts * visits * (2e-8 + width * (5e-11 + clusters * 2e-12)),
-            // Rows that do not fit are loaded again each round.
             bytes: 20.0 * rows,
             bytes_each: starts * (rows * (40.0 + clusters / 4.0) + 20.0 * clusters * width),
             per_class: false,
@@ -122,69 +122,23 @@ impl Operator for Lloyd {
     }
 }
 
-/// The training rows: loaded once if they fit in memory, and else again for each pass.
-struct Training<'a> {
-    rows: &'a dyn Rows,
-    layout: Layout,
-    held: Option<Matrix>,
-    positions: Vec<u64>,
-    weights: Option<Vec<f64>>,
-}
-
-impl<'a> Training<'a> {
-    fn load(rows: &'a dyn Rows, memory: usize) -> Result<Self> {
-        let (mut loader, mut weights) = (Loader::new(rows.at_most(), true), None);
-        let (mut fits, mut layout, mut positions) = (None, None::<Layout>, Vec::new());
-        matrices::for_each_block(rows, |block| {
-            positions.extend_from_slice(block.array(1).as_primitive::<UInt64Type>().values());
-            matrices::push_weights(&mut weights, block, 2);
-            if block.rows == 0 {
-                return Ok(());
-            }
-            let bytes =
-                block.list(0).iter().map(|column| column.array.to_data().get_slice_memory_size());
-            let bytes = bytes.sum::<Result<usize, _>>()?;
-            if *fits.get_or_insert(bytes.div_ceil(block.rows) * rows.at_most() <= memory / 2) {
-                return loader.push(block.list(0));
-            }
-            let mut alone = Loader::new(block.rows, true);
-            alone.push(block.list(0))?;
-            let own = alone.finish()?.0;
-            layout = Some(layout.as_ref().map(|earlier| earlier.united(&own)).unwrap_or(own));
-            Ok(())
-        })?;
-        let (layout, held) = match layout {
-            Some(layout) => (layout, None),
-            None => loader.finish().map(|(layout, matrix)| (layout, Some(matrix)))?,
-        };
-        matrices::check_weights(weights.as_deref())?;
-        Ok(Self { rows, layout, held, positions, weights })
-    }
-}
-
-impl Source for Training<'_> {
-    type Error = Error;
-
-    fn pass(&self, visit: &mut dyn FnMut(&Matrix)) -> Result<()> {
-        if let Some(matrix) = &self.held {
-            visit(matrix);
-            return Ok(());
-        }
-        matrices::for_each_block(self.rows, |block| {
-            matrices::with_block(&self.layout, block.list(0), |rows| {
-                visit(&Matrix::load(&self.layout, rows))
-            })
-        })
-    }
-}
-
 impl Gather for Lloyd {
+    /// All that grows with the rows goes to disk if it must.
+    fn need(&self, shape: Shape) -> Cost {
+        self.cost(Shape { rows: 1.0, ..shape })
+    }
+
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
-        let training = Training::load(rows, batch.task.memory)?;
-        let rows = kmeans::Rows::new(&training, &training.positions, training.weights.as_deref())?;
-        matrices::check_norms(rows.squared_norms())?;
-        let (count, layout) =
-            (rows.squared_norms().len(), matrices::layout_array(&training.layout));
+        let ops = || batch.variants.iter().map(|variant| variant.op);
+        let shape = Shape { rows: rows.at_most() as f64, ..Shape::default() };
+        let figures: f64 = ops().map(|op| op.cost(shape).bytes_each).sum();
+        let firsts = ops().filter(|op| matches!(op.init, Init::First)).map(|op| op.clusters);
+        let firsts = firsts.max().unwrap_or(1).min(rows.at_most());
+        let training = Training::load(rows, firsts, figures as usize, batch.task.memory)?;
+        let (count, layout) = (training.count, matrices::layout_array(&training.layout));
+        let rows =
+            kmeans::Rows::new(&training, count, &training.firsts, training.weights.as_ref())?;
+        matrices::check_norms(&[rows.largest_squared_norm()])?;
         // A variant with too many clusters is in a group of its own.
         let key = |op: &Lloyd| (op.seed, op.clusters.max(count));
         by_groups(
@@ -201,6 +155,7 @@ impl Gather for Lloyd {
                 let variants: Vec<_> =
                     group.iter().map(|variant| variant.op.variant(&training.layout)).collect();
                 let fitted = kmeans::fit(&rows, &variants, &batch.task.random(group[0].op.seed))?;
+                training.check()?;
                 let state = |(centres, variant): (Vec<f32>, &kmeans::Variant)| {
                     let record = Record::new().field("layout", layout.clone());
                     Ok(record

@@ -67,7 +67,7 @@ impl Operator for Logistic {
         "minimize the log loss".into()
     }
 
-    fn cost(&self, Shape { rows, width }: Shape) -> Cost {
+    fn cost(&self, Shape { rows, width, .. }: Shape) -> Cost {
         // A Hessian grows with the square of the width, until a cheaper method takes over.
         let each = rows * (1.2e-8 + width * (1.2e-9 + 3e-11 * width.min(800.0)));
         Cost {

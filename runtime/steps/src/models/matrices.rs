@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::{Cost, Operator, Properties, Shape as Size};
@@ -19,6 +20,13 @@ use crate::operator::{
 
 /// An operator whose variants share their rows, which it scales as it loads them.
 pub const LOADS: Properties = Properties { takes_affine: true, ..Properties::FUSES };
+
+/// What a matrix of these rows takes. It holds bytes as they are, and other numbers as f32.
+pub fn bytes(size: Size) -> f64 {
+    let each =
+        if size.number_bytes < 2.0 { 1.0 } else { (size.number_bytes - 4.0).clamp(4.0, 8.0) };
+    size.rows * size.width * each
+}
 
 /// Collects blocks of features, and checks that they all have the form of the first.
 pub struct Loader {
@@ -234,8 +242,13 @@ impl Operator for Keep {
     }
 
     fn cost(&self, size: Size) -> Cost {
-        let numbers = size.rows * size.width;
-        Cost { each: 1e-9 * numbers, bytes_each: 4.0 * numbers, spreads: true, ..Cost::default() }
+        // Predicting holds the rows both as a state and as a matrix.
+        Cost {
+            each: 1e-9 * size.rows * size.width,
+            bytes_each: 2.0 * bytes(size),
+            spreads: true,
+            ..Cost::default()
+        }
     }
 }
 
@@ -258,26 +271,49 @@ impl Gather for Keep {
         let keep = |loader: Result<Loader>| {
             let (layout, matrix) = loader?.finish()?;
             check_norms(&matrix.squared_norms())?;
-            let parts = matrix.into_parts();
-            let record = Record::new()
-                .field("layout", layout_array(&layout))
-                .number("rows", parts.rows as u64);
-            let record = record.numbers("bytes", parts.bytes).numbers("floats", parts.floats);
-            let record = record.numbers("factor", parts.factor).numbers("offset", parts.offset);
-            let record = record.numbers("ends", parts.ends).numbers("columns", parts.columns);
-            Ok(record.numbers("values", parts.values).finish())
+            Ok(with_matrix(Record::new().field("layout", layout_array(&layout)), matrix).finish())
         };
         Ok(loaders.into_iter().map(keep).collect())
     }
 }
 
+pub fn with_matrix(record: Record, matrix: Matrix) -> Record {
+    let parts = matrix.into_parts();
+    let record = record.number("rows", parts.rows as u64);
+    let record = record.numbers("bytes", parts.bytes).numbers("floats", parts.floats);
+    let record = record.numbers("factor", parts.factor).numbers("offset", parts.offset);
+    let record = record.numbers("ends", parts.ends).numbers("columns", parts.columns);
+    record.numbers("values", parts.values)
+}
+
+pub fn matrix_of(state: &State, layout: &Layout) -> Result<Matrix> {
+    let parts = Parts {
+        rows: state.number::<u64>("rows")? as usize,
+        bytes: state.numbers("bytes")?.to_vec(),
+        factor: state.numbers("factor")?.to_vec(),
+        offset: state.numbers("offset")?.to_vec(),
+        floats: state.numbers("floats")?.to_vec(),
+        ends: state.numbers("ends")?.to_vec(),
+        columns: state.numbers("columns")?.to_vec(),
+        values: state.numbers("values")?.to_vec(),
+    };
+    Ok(Matrix::from_parts(layout, parts))
+}
+
 /// Visits the blocks in order, while idle threads help to work them out.
 pub fn for_each_block(rows: &dyn Rows, mut visit: impl FnMut(&Block) -> Result<()>) -> Result<()> {
-    let wave = rayon::current_num_threads();
-    for first in (0..rows.blocks()).step_by(wave) {
-        let blocks =
-            (first..rows.blocks().min(first + wave)).into_par_iter().map(|at| rows.block(at));
-        blocks.collect::<Vec<_>>().into_iter().try_for_each(|block| visit(&block?))?;
+    in_waves(0..rows.blocks(), |at| rows.block(at), |block| visit(&block))
+}
+
+/// Visits what `make` gives for each item, in order. Idle threads make the next few.
+pub fn in_waves<I: Send, T: Send>(
+    items: impl Iterator<Item = I>,
+    make: impl Fn(I) -> Result<T> + Sync,
+    mut visit: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    for wave in &items.chunks(rayon::current_num_threads()) {
+        let made: Vec<_> = wave.collect_vec().into_par_iter().map(&make).collect();
+        made.into_iter().try_for_each(|one| visit(one?))?;
     }
     Ok(())
 }
@@ -291,18 +327,8 @@ pub struct Kept {
 impl Kept {
     pub fn of(state: &State) -> Result<Arc<Self>> {
         state.prepared(|state| {
-            let parts = Parts {
-                rows: state.number::<u64>("rows")? as usize,
-                bytes: state.numbers("bytes")?.to_vec(),
-                factor: state.numbers("factor")?.to_vec(),
-                offset: state.numbers("offset")?.to_vec(),
-                floats: state.numbers("floats")?.to_vec(),
-                ends: state.numbers("ends")?.to_vec(),
-                columns: state.numbers("columns")?.to_vec(),
-                values: state.numbers("values")?.to_vec(),
-            };
             let layout = layout_of(state)?;
-            Ok(Self { matrix: Arc::new(Matrix::from_parts(&layout, parts)), layout })
+            Ok(Self { matrix: Arc::new(matrix_of(state, &layout)?), layout })
         })
     }
 }

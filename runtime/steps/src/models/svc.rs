@@ -175,7 +175,7 @@ impl Operator for Smo {
         "find the support rows".into()
     }
 
-    fn cost(&self, Shape { rows, width }: Shape) -> Cost {
+    fn cost(&self, Shape { rows, width, .. }: Shape) -> Cost {
         Cost {
             shared: rows * rows * (1e-9 + width * 5e-12),
             each: rows * rows * 7e-10,

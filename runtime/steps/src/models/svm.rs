@@ -76,12 +76,12 @@ impl Operator for Pegasos {
         "Pegasos".into()
     }
 
-    fn cost(&self, Shape { rows, width }: Shape) -> Cost {
+    fn cost(&self, shape @ Shape { rows, width, .. }: Shape) -> Cost {
         let steps = rows * self.epochs as f64;
         Cost {
             shared: rows * width * 6e-10 + steps * (4e-8 + width * 5e-10),
             each: steps * (7e-10 + width * 1.3e-11),
-            bytes: rows * (4.0 * width + 32.0),
+            bytes: matrices::bytes(shape) + 32.0 * rows,
             bytes_each: 12.0 * width,
             per_class: true,
             spreads: false,

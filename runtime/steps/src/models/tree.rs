@@ -8,7 +8,7 @@ use sheaf_kernels::trees::{Bins, Cut, Target, Training, cart};
 
 use super::ensemble::{self, Group};
 use crate::model;
-use crate::operator::{Batch, Error, Gather, Outputs, Result, Rows};
+use crate::operator::{Batch, Error, Gather, Outputs, Result, Rows, held_bytes};
 
 pub const STEP: Step = Step::new(
     "tree",
@@ -145,7 +145,7 @@ impl Operator for Grow {
         }
     }
 
-    fn cost(&self, Shape { rows, width }: Shape) -> Cost {
+    fn cost(&self, Shape { rows, width, .. }: Shape) -> Cost {
         let is_forest = self.kind == Kind::Forest;
         // A bootstrap sample holds 63% of the rows, and trees are half as deep again as even ones.
         let used = rows * if is_forest { 0.63 } else { 1.0 };
@@ -168,9 +168,15 @@ impl Operator for Grow {
 }
 
 impl Gather for Grow {
+    /// How large the trees get is found out by growing one.
+    fn need(&self, shape: Shape) -> Cost {
+        Cost { bytes_each: 0.0, ..self.cost(shape) }
+    }
+
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
         let group = Group::load(rows, batch.variants[0].states, Bins::fine)?;
         let training = group.training();
+        hold_forests(batch, rows, training)?;
         let fits = batch.families().flat_map(|family| {
             let cut = |op: &Self| Cut { rounds: op.trees, depth: op.depth.unwrap_or(usize::MAX) };
             let cuts: Vec<Cut> = family.iter().map(|variant| cut(variant.op)).collect();
@@ -187,6 +193,28 @@ impl Gather for Grow {
         });
         Ok(fits.collect())
     }
+}
+
+/// Asks for the memory of the batch's forests, if at their largest they would not fit the task.
+fn hold_forests(batch: &Batch<Grow>, rows: &dyn Rows, training: Training) -> Result<()> {
+    let shape = Shape { rows: training.bins.rows() as f64, ..Shape::default() };
+    let forests = || batch.variants.iter().filter(|variant| variant.op.kind == Kind::Forest);
+    if forests().map(|v| v.op.cost(shape).bytes_each).sum::<f64>() < batch.task.memory as f64 {
+        return Ok(());
+    }
+    let mut bytes = 0;
+    for family in batch.families().filter(|family| family[0].op.kind == Kind::Forest) {
+        let (op, ops) = (family[0].op, || family.iter().map(|variant| variant.op));
+        let depth = ops().map(|op| op.depth.unwrap_or(usize::MAX)).fold(0, usize::max);
+        let (Ok(settings), one) = (op.settings(training), [Cut { rounds: 1, depth }]) else {
+            continue;
+        };
+        let tree = cart::forest(training, &settings, &one, &batch.task.random(op.seed));
+        let size: usize = ensemble::states(tree, &one).iter().flatten().map(held_bytes).sum();
+        bytes += size * ops().map(|op| op.trees).fold(0, usize::max);
+    }
+    // Trees take twice their room while they grow.
+    rows.hold(&|shape| batch.variants[0].op.cost(shape).bytes + 2.0 * bytes as f64)
 }
 
 impl Grow {

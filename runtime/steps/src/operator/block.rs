@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use sheaf_compiler::Shape;
 
 use super::{Error, Result, State};
 
@@ -77,6 +78,12 @@ pub trait Rows: Sync {
 
     /// No more rows than this, and exactly this many unless they are filtered.
     fn at_most(&self) -> usize;
+
+    /// Asks for more memory than the gather's `need`: `peak` gives its bytes from the rows' shape.
+    /// The error must fail the whole batch.
+    fn hold(&self, _peak: &dyn Fn(Shape) -> f64) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl dyn Rows + '_ {
@@ -86,6 +93,7 @@ impl dyn Rows + '_ {
 
     /// All the rows as one block, however long.
     pub fn concatenated(&self) -> Result<Block> {
+        self.hold(&|shape| 2.0 * shape.bytes())?;
         let blocks: Vec<Block> = self.iter().collect::<Result<_>>()?;
         let mut columns: Vec<_> =
             blocks.iter().map(|block| block.inputs.iter().flat_map(|input| input.iter())).collect();

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use sheaf_compiler::{Cost, Shape};
 
 use super::{
     Batch, Block, Derive, Error, Gather, Map, Outputs, Query, QueryInput, Result, Rows, Runnable,
@@ -32,6 +33,7 @@ pub struct Runner {
     pub merge: fn(&Settings, &[State]) -> Result<ArrayRef>,
     /// A gather, or a whole sum.
     pub gather: fn(&[Member], &dyn Rows, &Task) -> Outputs,
+    pub need: fn(&Settings, Shape) -> Cost,
     pub derive: fn(&[Member], &Task) -> Outputs,
     pub query: fn(&Settings, &QueryInput, &mut dyn Sink) -> Result<()>,
     /// It is given columns that failed.
@@ -46,6 +48,7 @@ impl Runner {
             block: |_, _, _| Err(mismatch()),
             merge: |_, _| Err(mismatch()),
             gather: |_, _, _| Err(mismatch()),
+            need: |_, _| Cost::default(),
             derive: |_, _| Err(mismatch()),
             query: |_, _, _| Err(mismatch()),
             takes_failures: O::PROPERTIES.sliced_by.or(O::PROPERTIES.selected_by).is_some(),
@@ -71,6 +74,9 @@ impl Runner {
     pub fn gather<O: Gather>() -> Self {
         Self {
             gather: |members, rows, task| O::gather(&batch(members, task)?, rows),
+            need: |settings, shape| {
+                typed::<O>(settings).map(|op| op.need(shape)).unwrap_or_default()
+            },
             ..Self::of::<O>()
         }
     }

@@ -7,12 +7,14 @@ mod by_key;
 mod erased;
 mod error;
 mod folds;
+mod held;
+mod scratch;
 mod state;
 mod table;
 
 use arrow::array::ArrayRef;
 use serde::de::DeserializeOwned;
-use sheaf_compiler::Operator;
+use sheaf_compiler::{Cost, Operator, Shape};
 
 pub use self::batch::{Batch, Note, Notes, Task, Variant};
 pub use self::block::{BLOCK_ROWS, Block, Column, Input, Rows};
@@ -20,8 +22,10 @@ pub use self::by_key::Keys;
 pub use self::erased::{Member, Runner, Settings};
 pub use self::error::{Error, Result};
 pub use self::folds::{Fold, Folds};
+pub use self::held::{compact, held_bytes};
+pub use self::scratch::{Scratch, Spilled};
 pub use self::state::{Native, Record, State};
-pub use self::table::{QueryInput, Sink, Table, batch_of, in_order, schema_of};
+pub use self::table::{QueryInput, Sink, Table, batch_of, in_order, in_order_with, schema_of};
 
 /// A column or a state for each variant of a batch, in order. An inner error fails one variant.
 /// After an outer error, or a panic, the runtime halves the batch and tries again.
@@ -48,6 +52,11 @@ pub trait Sum: Runnable {
 
 /// A state made from all of a group's rows.
 pub trait Gather: Runnable {
+    /// The bytes that it cannot do without. If they are past the limit, it fails before it starts.
+    fn need(&self, shape: Shape) -> Cost {
+        self.cost(shape)
+    }
+
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs;
 }
 

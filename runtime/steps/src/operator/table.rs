@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::execution::TaskContext;
+use itertools::Either;
 use rayon::prelude::*;
 
 use super::{Result, State, Task};
@@ -30,7 +31,14 @@ pub trait Table: Send + Sync {
 
     fn pieces(&self) -> usize;
 
-    fn read(&self, piece: usize) -> Result<Vec<RecordBatch>>;
+    /// How many whole pieces a reader has memory for. It may be none.
+    fn pieces_ahead(&self) -> usize;
+
+    fn batches(&self, piece: usize) -> Box<dyn Iterator<Item = Result<RecordBatch>> + '_>;
+
+    fn read(&self, piece: usize) -> Result<Vec<RecordBatch>> {
+        self.batches(piece).collect()
+    }
 }
 
 /// Takes a query's rows in their final order, in batches of any length. The columns are the
@@ -46,14 +54,23 @@ pub trait Sink: Send {
 
 /// A table's batches in order, read a few pieces ahead on all threads.
 pub fn in_order(table: &dyn Table) -> impl Iterator<Item = Result<RecordBatch>> + '_ {
-    let window = 2 * rayon::current_num_threads();
+    in_order_with(table, Ok)
+}
+
+/// The same, with each batch changed by the thread that read it.
+pub fn in_order_with<'a, T: Send + 'a>(
+    table: &'a dyn Table,
+    change: impl Fn(RecordBatch) -> Result<T> + Copy + Sync + 'a,
+) -> impl Iterator<Item = Result<T>> + 'a {
+    let window = table.pieces_ahead().clamp(1, 2 * rayon::current_num_threads());
     (0..table.pieces()).step_by(window).flat_map(move |first| {
+        let read = |piece| table.batches(piece).map(move |batch| change(batch?));
+        if window == 1 {
+            return Either::Left(read(first));
+        }
         let pieces = first..table.pieces().min(first + window);
-        let read: Vec<_> = pieces.into_par_iter().map(|piece| table.read(piece)).collect();
-        read.into_iter().flat_map(|piece| match piece {
-            Ok(batches) => batches.into_iter().map(Ok).collect(),
-            Err(error) => vec![Err(error)],
-        })
+        let read: Vec<Vec<_>> = pieces.into_par_iter().map(|at| read(at).collect()).collect();
+        Either::Right(read.into_iter().flatten())
     })
 }
 

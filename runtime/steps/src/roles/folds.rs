@@ -7,11 +7,13 @@ use arrow::array::{Array, ArrayRef, Int64Array};
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Role};
-use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Over, Param, Step, Type, types};
+use sheaf_compiler::{
+    Cost, Lowered, Lowering, NodeId, Operator, Over, Param, Shape, Step, Type, types,
+};
 
 use super::deal::{self, Shares};
 use super::parts::{self, NO_ROWS};
-use crate::operator::{Batch, Block, Fold, Folds, Gather, Outputs, Result, Rows, State};
+use crate::operator::{Batch, Fold, Folds, Gather, Outputs, Result, Rows, State};
 use crate::{fail, load, values};
 
 /// Far more is a mistake, such as folds by an ID, and the work grows with its square.
@@ -137,19 +139,27 @@ impl Operator for ByValue {
     fn label(&self) -> String {
         "find each row's fold".into()
     }
+
+    fn cost(&self, shape: Shape) -> Cost {
+        Cost { bytes_each: 4.0 * shape.rows, ..Cost::default() }
+    }
 }
 
 impl Gather for ByValue {
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
-        let all = rows.concatenated()?;
-        batch.each(|variant| variant.op.folds(&all, &variant.states[0]))
+        batch.each(|variant| variant.op.folds(rows, &variant.states[0]))
     }
 }
 
 impl ByValue {
-    fn folds(self, all: &Block, known: &State) -> Result<ArrayRef> {
-        let (name, sorted) = (&all.column(0).name, values::values(known)[0].clone());
-        let places = load::indices(&values::index(all.list(0), known)?).to_vec();
+    fn folds(self, rows: &dyn Rows, known: &State) -> Result<ArrayRef> {
+        let (mut name, sorted) = (Arc::default(), values::values(known)[0].clone());
+        let mut places = Vec::with_capacity(rows.at_most());
+        for block in rows.iter() {
+            let block = block?;
+            places.extend_from_slice(load::indices(&values::index(block.list(0), known)?));
+            name = block.column(0).name.clone();
+        }
         match (self, sorted.len()) {
             (_, 0) => fail!("{NO_ROWS}"),
             _ if sorted.logical_null_count() > 0 => {

@@ -14,7 +14,8 @@ use sheaf_compiler::{Lowered, Lowering, NodeId, Operator};
 
 use crate::fail;
 use crate::operator::{
-    BLOCK_ROWS, Batch, Derive, Folds, Outputs, Query, QueryInput, Result, Sink, batch_of, in_order,
+    BLOCK_ROWS, Batch, Derive, Folds, Outputs, Query, QueryInput, Result, Sink, batch_of,
+    held_bytes, in_order,
 };
 use crate::tables::sample;
 
@@ -150,18 +151,26 @@ impl Query for Arrange {
         let copies = state.number::<u32>("copies")? as usize;
         let mut waiting: Vec<Waiting> = (0..names.len()).map(|_| Waiting::default()).collect();
         let mut first = 0;
-        for batch in in_order(input.tables[0].as_ref()) {
+        for (at, batch) in in_order(input.tables[0].as_ref()).enumerate() {
             let batch = Arc::new(batch?);
             for (copy, row) in (0..copies).cartesian_product(0..batch.num_rows()) {
                 let part = parts
                     .get(copy * parts.len() / copies + first + row)
                     .map_or(0, |part| *part as usize);
-                waiting[part].add(&batch, row, first + row);
+                waiting[part].add((at, &batch), row, first + row);
                 if waiting[part].picks.len() == BLOCK_ROWS {
                     std::mem::take(&mut waiting[part]).send(part, &names, out)?;
                 }
             }
             first += batch.num_rows();
+            // A part that fills slowly would keep the whole table in memory.
+            let bytes: usize = batch.columns().iter().map(held_bytes).sum();
+            let most = input.task.memory / 4 / bytes.max(1);
+            for (part, rows) in waiting.iter_mut().enumerate() {
+                if rows.since.is_some_and(|since| at - since >= most) {
+                    std::mem::take(rows).send(part, &names, out)?;
+                }
+            }
         }
         if first == 0 {
             fail!("{NO_ROWS}");
@@ -174,14 +183,17 @@ impl Query for Arrange {
 /// One part's next block. Its rows stay where they are until it is full, so each is copied once.
 #[derive(Default)]
 struct Waiting {
+    /// The number of its first batch.
+    since: Option<usize>,
     batches: Vec<Arc<RecordBatch>>,
     picks: Vec<(usize, usize)>,
     positions: Vec<u64>,
 }
 
 impl Waiting {
-    fn add(&mut self, batch: &Arc<RecordBatch>, row: usize, position: usize) {
+    fn add(&mut self, (at, batch): (usize, &Arc<RecordBatch>), row: usize, position: usize) {
         if !self.batches.last().is_some_and(|last| Arc::ptr_eq(last, batch)) {
+            self.since.get_or_insert(at);
             self.batches.push(batch.clone());
         }
         self.picks.push((self.batches.len() - 1, row));

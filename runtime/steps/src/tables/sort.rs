@@ -1,14 +1,26 @@
 //! `sort`: a stable sort, which spills to disk when it must.
 
-use datafusion::logical_expr::Expr;
+mod order;
+mod runs;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::{ArrayRef, BinaryArray, RecordBatch, Scalar};
+use arrow::compute::kernels::cmp::lt;
+use arrow::compute::{SortOptions, filter_record_batch};
+use arrow::datatypes::FieldRef;
+use arrow::row::{RowConverter, SortField};
+use datafusion::execution::memory_pool::MemoryConsumer;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::syntax::TokenKind;
 use sheaf_compiler::{Diagnostic, Lowered, Lowering, Operator, Param, Step, Type};
 
-use super::engine::{self, ROW};
+use self::runs::{Runs, Unsorted, Wanted};
 use super::pass_through;
 use crate::expr::{self, Atom, Place};
-use crate::operator::{Query, QueryInput, Result, Sink};
+use crate::operator::{
+    BLOCK_ROWS, Query, QueryInput, Result, Sink, Table, batch_of, compact, in_order_with,
+};
 
 pub const STEP: Step = Step::new(
     "sort",
@@ -118,15 +130,82 @@ impl Operator for Sort {
 
 impl Query for Sort {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
-        let (table, threads) = (&input.tables[0], rayon::current_num_threads());
-        let (own, carried) = engine::columns(table, "t");
-        let key = |(key, order): (Expr, &Order)| key.sort(!order.descending, order.nulls_first);
-        let ties = engine::column("t", ROW).sort(true, false);
-        let keys: Vec<_> = own.into_iter().zip(&self.orders).map(key).chain([ties]).collect();
-        let plan = |partitions| {
-            let sorted = engine::scan(table, "t", partitions)?.sort(keys.clone())?;
-            Ok(sorted.limit(0, self.first)?.project(carried.clone())?.build()?)
+        let table = &*input.tables[0];
+        let field = |(field, order): (&FieldRef, &Order)| {
+            let options = SortOptions::new(order.descending, order.nulls_first);
+            SortField::new_with_options(field.data_type().clone(), options)
         };
-        engine::run(threads, input, plan, |batch| out.push(batch))
+        let fields = table.schema().fields().iter().zip(&self.orders).map(field).collect();
+        let converter = RowConverter::new(fields)?;
+        let keyed = |batch: RecordBatch| {
+            let (own, carried) = batch.columns().split_at(table.own());
+            let keys: ArrayRef = Arc::new(converter.convert_columns(own)?.try_into_binary()?);
+            batch_of([&[keys], carried].concat(), batch.num_rows())
+        };
+        match self.first {
+            Some(rows) => first_rows(table, keyed, rows, out),
+            None => all_rows(input, keyed, out),
+        }
     }
+}
+
+/// `keyed` puts a batch's keys, as bytes, in place of the columns that they are made from.
+fn all_rows(
+    input: &QueryInput,
+    keyed: impl Fn(RecordBatch) -> Result<RecordBatch> + Copy + Sync,
+    out: &mut dyn Sink,
+) -> Result<()> {
+    let memory = MemoryConsumer::new("sort").register(input.context.memory_pool());
+    let (mut held, mut runs) = (Unsorted::default(), None);
+    for batch in in_order_with(&*input.tables[0], |batch| compacted(keyed(batch)?)) {
+        held.push(batch?);
+        // However much other queries have taken, a run is never shorter than a slot's share.
+        let is_crowded = memory.try_resize(held.bytes).is_err();
+        if (is_crowded && held.bytes > input.task.memory) || held.is_full() {
+            let runs = match &mut runs {
+                Some(runs) => runs,
+                None => runs.insert(Runs::new(held.bytes)?),
+            };
+            runs.add(std::mem::take(&mut held))?;
+        }
+    }
+    let give = &mut |batch| out.push(batch);
+    match runs {
+        None => held.sort(Wanted::all(input.task.memory), give),
+        Some(mut runs) => runs.add(held).and_then(|()| runs.merge(give)),
+    }
+}
+
+fn compacted(batch: RecordBatch) -> Result<RecordBatch> {
+    batch_of(batch.columns().iter().map(compact).collect(), batch.num_rows())
+}
+
+/// Keeps only the rows that come before the last of the best so far.
+fn first_rows(
+    table: &dyn Table,
+    keyed: impl Fn(RecordBatch) -> Result<RecordBatch> + Copy + Sync,
+    rows: usize,
+    out: &mut dyn Sink,
+) -> Result<()> {
+    let bar = Mutex::new(None::<BinaryArray>);
+    let locked = || bar.lock().unwrap_or_else(PoisonError::into_inner);
+    let contenders = |batch| {
+        let Some(bar) = locked().clone().map(Scalar::new) else { return Ok(batch) };
+        compacted(filter_record_batch(&batch, &lt(runs::keys(&batch), &bar)?)?)
+    };
+    let (mut held, wanted) = (Unsorted::default(), Wanted { rows, ..Wanted::all(usize::MAX) });
+    for batch in in_order_with(table, |batch| contenders(keyed(batch)?)) {
+        // The bar may have moved since the batch was read.
+        held.push(contenders(batch?)?);
+        if held.rows >= rows + BLOCK_ROWS {
+            let mut last = None;
+            std::mem::take(&mut held).sort(Wanted { has_keys: true, ..wanted }, &mut |best| {
+                last = Some(runs::keys(&best).slice(best.num_rows() - 1, 1));
+                held.push(best);
+                Ok(())
+            })?;
+            *locked() = last;
+        }
+    }
+    held.sort(wanted, &mut |batch| out.push(batch))
 }

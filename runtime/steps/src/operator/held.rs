@@ -1,0 +1,37 @@
+//! The memory that an array keeps alive. Text points into buffers that other rows may share, so a
+//! few rows can hold on to a whole table.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray};
+
+/// The array's own bytes, and all of the buffers that its text points into.
+pub fn held_bytes(array: &ArrayRef) -> usize {
+    let own = match array.data_type().primitive_width() {
+        Some(width) => return width * array.len(),
+        None => array.to_data().get_slice_memory_size(),
+    };
+    own.unwrap_or_else(|_| array.get_buffer_memory_size()) + text_buffers(array)
+}
+
+fn text_buffers(array: &ArrayRef) -> usize {
+    match (array.as_string_view_opt(), array.as_list_opt::<i32>()) {
+        (Some(text), _) => text.data_buffers().iter().map(|buffer| buffer.len()).sum(),
+        (_, Some(list)) => text_buffers(list.values()),
+        _ => 0,
+    }
+}
+
+/// The same values. Text that uses only some of its buffers is copied out of them.
+pub fn compact(array: &ArrayRef) -> ArrayRef {
+    let buffers = text_buffers(array);
+    match (array.as_string_view_opt(), array.as_list_opt::<i32>()) {
+        _ if buffers == 0 => array.clone(),
+        (Some(text), _) if text.total_buffer_bytes_used() < buffers / 4 * 3 => Arc::new(text.gc()),
+        (_, Some(list)) => {
+            let (item, offsets, values, nulls) = list.clone().into_parts();
+            Arc::new(ListArray::new(item, offsets, compact(&values), nulls))
+        }
+        _ => array.clone(),
+    }
+}
