@@ -42,7 +42,9 @@ fn every_example_runs() {
     let copy = tempfile::tempdir().unwrap();
     fs::create_dir(copy.path().join("data")).unwrap();
     let folder = root().join("examples");
-    for file in [files(&folder, "sheaf"), files(&folder, "csv")].concat() {
+    // Those that need other programs are run by the tests of programs.
+    let all = [files(&folder, "sheaf"), files(&folder, "csv")].concat();
+    for file in all.into_iter().filter(|file| !file.starts_with(folder.join("programs"))) {
         fs::copy(&file, copy.path().join(file.strip_prefix(&folder).unwrap())).unwrap();
     }
     let examples = files(copy.path(), "sheaf");

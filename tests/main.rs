@@ -14,6 +14,7 @@ mod linear;
 mod little_memory;
 mod mechanism;
 mod peers;
+mod programs;
 mod properties;
 mod render;
 mod saved;

@@ -79,6 +79,10 @@ pub struct Compile {
     /// Compute everything afresh, and keep nothing for later runs
     #[arg(long)]
     pub no_cache: bool,
+    /// Let programs start: a loaded model's in `run`, and any in `plan`, `deps` and `serve`.
+    /// `check` never starts one
+    #[arg(long)]
+    pub allow_programs: bool,
     /// Print only results and errors
     #[arg(long, short)]
     pub quiet: bool,
@@ -147,6 +151,9 @@ pub struct Predict {
     /// CPU threads [default: all cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
     pub threads: Option<u16>,
+    /// Let the model start the programs and the Python code that it holds
+    #[arg(long)]
+    pub allow_programs: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

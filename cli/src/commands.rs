@@ -4,7 +4,7 @@ use std::path::Path;
 
 use sheaf_compiler::merge::Unplanned;
 use sheaf_compiler::render::{self, Format, View};
-use sheaf_compiler::{Catalog, Input, Options, Plan};
+use sheaf_compiler::{Catalog, Input, Options, Plan, Programs};
 use sheaf_runtime::{Cache, Config, Files};
 use sheaf_steps::Registry;
 
@@ -38,6 +38,7 @@ impl Session {
             share: arguments.share,
             disabled: arguments.disable.clone(),
             seed: arguments.seed,
+            programs: if arguments.allow_programs { Programs::All } else { Programs::Refused },
             ..Options::new(config.machine())
         };
         Self {
@@ -48,6 +49,14 @@ impl Session {
             cache,
             colour: wants_colour(),
         }
+    }
+
+    /// What may start unless `--allow-programs` was given.
+    pub fn or_allowing(mut self, programs: Programs) -> Self {
+        if self.options.programs == Programs::Refused {
+            self.options.programs = programs;
+        }
+        self
     }
 
     pub fn lower(&self, files: &dyn Catalog) -> Result<Unplanned, Failure> {
@@ -82,7 +91,7 @@ impl Session {
         if !plan.waiting.is_empty() && !quiet {
             say(
                 "note",
-                "what waits for a written file, a winner or a fitted model is planned once that is there",
+                "what waits for a written file, a winner, a fitted model or a probe of Python code is planned once that is there",
             );
         }
         Ok(plan)
@@ -90,16 +99,21 @@ impl Session {
 }
 
 pub fn check(arguments: &Compile) -> Result<(), Failure> {
-    Session::new(arguments)?.preview(&Files::default(), arguments.quiet).map(drop)
+    let mut session = Session::new(arguments)?;
+    session.options.programs = Programs::Unstarted;
+    session.preview(&Files::default(), arguments.quiet).map(drop)
 }
 
 pub fn deps(arguments: &Compile) -> Result<(), Failure> {
-    let plan = Session::new(arguments)?.preview(&Files::default(), arguments.quiet)?;
+    let plan = Session::new(arguments)?
+        .or_allowing(Programs::Unstarted)
+        .preview(&Files::default(), arguments.quiet)?;
     Ok(put(&render::deps(&plan))?)
 }
 
 pub fn plan(arguments: &arguments::Plan) -> Result<(), Failure> {
-    let (mut session, files) = (Session::new(&arguments.compile)?, Files::with_samples());
+    let (mut session, files) =
+        (Session::new(&arguments.compile)?.or_allowing(Programs::Unstarted), Files::with_samples());
     session.options.machine.is_cluster = arguments.for_cluster;
     if let Some(slots) = arguments.slots {
         session.options.machine.slots = slots.get();

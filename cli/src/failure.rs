@@ -29,6 +29,9 @@ impl Failure {
     }
 
     pub fn compile(errors: &[Diagnostic], input: &Input, colour: bool) -> Self {
+        if errors.iter().all(|error| error.is_failure) {
+            return Failure::Run(errors.iter().map(|error| error.message.clone()).collect());
+        }
         let mut shown: Vec<_> =
             errors.iter().take(MAX_LISTED).map(|e| e.render(input.sources(), colour)).collect();
         if errors.len() > MAX_LISTED {

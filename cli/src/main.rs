@@ -51,5 +51,6 @@ fn main() -> ExitCode {
         .spawn(work)
         .map_err(Failure::run)
         .and_then(|thread| thread.join().unwrap_or_else(|_| Err(Failure::run("internal error"))));
+    let outcome = outcome.and(sheaf_programs::shut_down().map_err(Failure::run));
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

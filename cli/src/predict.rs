@@ -11,7 +11,7 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::json::writer::LineDelimited;
 use arrow::json::{ReaderBuilder, WriterBuilder};
 use serde_json::{Map, Value, json};
-use sheaf_compiler::catalog::{Catalog, Described};
+use sheaf_compiler::catalog::{Catalog, Described, Sample};
 use sheaf_compiler::{Input, Source, types};
 use sheaf_runtime::{Error, Files, Resident, Result};
 use sheaf_steps::Saved;
@@ -56,7 +56,12 @@ fn session(arguments: &arguments::Predict, data: &str) -> Result<Session, Failur
         write.unwrap_or_default()
     );
     let source = Source { name: "sheaf predict".into(), text, folder: Default::default() };
-    let options = Compile { threads: arguments.threads, no_cache: true, ..Compile::default() };
+    let options = Compile {
+        threads: arguments.threads,
+        allow_programs: arguments.allow_programs,
+        no_cache: true,
+        ..Compile::default()
+    };
     Ok(Session::of(Input::new(vec![source], &[]), &options))
 }
 
@@ -162,6 +167,10 @@ impl Catalog for Piped {
 
     fn can_write(&self, path: &str) -> Result<(), String> {
         self.files.can_write(path)
+    }
+
+    fn inquire(&self, question: &Value, sample: Option<Sample>) -> Result<Value, String> {
+        self.files.inquire(question, sample)
     }
 
     fn covers(&self, pattern: &str, path: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Takes the tables of one run that go to no file, over all of its plans.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
@@ -23,6 +23,8 @@ pub struct Receiver<T> {
     /// Tables are printed in the order of their statements, so those after this one are held.
     first_waiting: usize,
     held: BTreeMap<usize, RecordBatch>,
+    /// The statements that were written before the plan in hand.
+    written: HashSet<usize>,
 }
 
 impl<T: Tables> Receiver<T> {
@@ -33,6 +35,7 @@ impl<T: Tables> Receiver<T> {
             findings: Findings::default(),
             first_waiting: usize::MAX,
             held: BTreeMap::new(),
+            written: HashSet::new(),
         }
     }
 
@@ -47,6 +50,7 @@ impl<T: Tables> Receiver<T> {
         let is_final = |output: &&Output| {
             !matches!(output.to, Destination::Decision { .. } | Destination::Exhibit(..))
         };
+        self.written.clone_from(&options.written);
         options.written.extend(outputs.iter().filter(is_final).map(|output| output.statement));
         self.first_waiting = waiting.first().copied().unwrap_or(usize::MAX);
         let printed = outputs.iter().filter(|output| output.to == Destination::Print);
@@ -55,6 +59,11 @@ impl<T: Tables> Receiver<T> {
         )?;
         let idle = "there is nothing to run: no pipeline is printed, written or saved";
         Ok(outputs.is_empty().then(|| Note::Count(idle.into(), 1)))
+    }
+
+    /// Undoes [`Self::expect`] for a plan that stopped before any of its outputs.
+    pub fn retract(&self, options: &mut Options) {
+        options.written.clone_from(&self.written);
     }
 
     pub fn finish(&mut self) -> Result<()> {

@@ -4,9 +4,9 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use sheaf_compiler::Plan;
 use sheaf_compiler::lower::Exhibits;
 use sheaf_compiler::render::{self, Format, View};
+use sheaf_compiler::{Plan, Programs};
 use sheaf_runtime::{Cluster, Config, Files, Note, Printer};
 
 use crate::arguments::Run;
@@ -17,7 +17,7 @@ use crate::receiver::Receiver;
 use crate::report::{Account, Findings};
 
 pub fn run(arguments: &Run) -> Result<(), Failure> {
-    execute(Session::new(&arguments.compile)?, arguments)
+    execute(Session::new(&arguments.compile)?.or_allowing(Programs::Named), arguments)
 }
 
 pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
@@ -41,14 +41,21 @@ pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
         };
         match cluster.as_ref().is_some_and(Cluster::is_interrupted) {
             true => Err(Failure::Cancelled),
-            false => Ok(ran?),
+            false => Ok(ran),
         }
     };
     let mut next = Some(session.checked(&files)?);
     let mut outcome = Ok(());
     while let Some(plan) = next.take() {
         notes.extend(receiver.expect(&plan.outputs, &plan.waiting, &mut session.options)?);
-        let ran = run(&session, plan, config, &mut receiver)?;
+        let ran = match run(&session, plan, config, &mut receiver)? {
+            Err(error) if files.programs.learn(&error) => {
+                receiver.retract(&mut session.options);
+                next = Some(session.compile(&files)?);
+                continue;
+            }
+            ran => ran?,
+        };
         notes.extend(ran.notes);
         errors.extend(ran.errors.iter().map(ToString::to_string));
         session.options.answers.extend(receiver.answers.drain());
@@ -71,7 +78,8 @@ pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
             let account =
                 Account { plan: &plan, took, errors: &errors, is_cut_short: outcome.is_err() };
             let config = Config { fail_fast: false, ..config };
-            let run = |session: &Session, plan, out: &mut Findings| run(session, plan, config, out);
+            let run =
+                |session: &Session, plan, out: &mut Findings| Ok(run(session, plan, config, out)??);
             crate::report::write(path, (account, receiver.findings), (session, &files), run)?;
         }
     }

@@ -29,6 +29,9 @@ pub struct Worker {
     /// Memory to stay within, such as 2GB [default: 70% of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     memory: Option<usize>,
+    /// Let the tasks that it is given start programs and run Python code
+    #[arg(long)]
+    allow_programs: bool,
 }
 
 pub fn scheduler(arguments: &Scheduler) -> Result<(), Failure> {
@@ -39,5 +42,7 @@ pub fn scheduler(arguments: &Scheduler) -> Result<(), Failure> {
 pub fn worker(arguments: &Worker) -> Result<(), Failure> {
     let (url, config) = (&arguments.scheduler, config(arguments.slots, arguments.memory));
     let joined = |name: &str| say("worker", &format!("joined {url} as {name}"));
-    Ok(sheaf_runtime::work(url, Registry::standard(), config, &joined)?)
+    let all = Registry::standard();
+    let registry = if arguments.allow_programs { all } else { all.refusing_programs() };
+    Ok(sheaf_runtime::work(url, registry, config, &joined)?)
 }

@@ -21,9 +21,20 @@ pub trait Catalog {
     /// Whether a table could be written to `path`, so that a long run does not end in vain.
     fn can_write(&self, path: &str) -> Result<(), String>;
 
+    /// Answers a step's question about a program, such as which parameters it reads. Both are in the
+    /// step's own terms. `sample` is a plan that gives the rows to try the program on.
+    fn inquire(
+        &self,
+        question: &serde_json::Value,
+        sample: Option<Sample>,
+    ) -> Result<serde_json::Value, String>;
+
     /// Whether reading `pattern` takes in the file at `path`.
     fn covers(&self, pattern: &str, path: &str) -> bool;
 }
+
+/// A plan with one output, and the machine that it is for.
+pub struct Sample(pub crate::Plan, pub crate::bundles::Machine);
 
 #[derive(Clone, Debug)]
 pub struct Described {

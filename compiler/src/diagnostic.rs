@@ -38,6 +38,8 @@ pub struct Diagnostic {
     pub span: Span,
     pub message: String,
     pub help: String,
+    /// A program failed when it was tried, and nothing is wrong with the text.
+    pub is_failure: bool,
     /// Set if the error is that a name is unknown.
     pub unknown: Option<Box<Unknown>>,
 }
@@ -53,7 +55,7 @@ pub struct Unknown {
 
 impl Diagnostic {
     pub fn new(span: Span, message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { span, message: message.into(), help: help.into(), unknown: None }
+        Self { span, message: message.into(), help: help.into(), is_failure: false, unknown: None }
     }
 
     /// An error for a name that is not among `known`, with the nearest of them as its hint.

@@ -12,7 +12,7 @@ use crate::operator::Properties;
 use crate::plan::{Kind, Node, NodeId, Op, Over};
 use crate::rules::Rule;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Graph {
     /// An edge leads to each node that a node names.
     dag: DiGraph<Draft, ()>,

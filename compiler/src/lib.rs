@@ -33,8 +33,8 @@ use itertools::Itertools;
 pub use self::catalog::Catalog;
 pub use self::check::MAX_FILE_BYTES;
 pub use self::diagnostic::{Diagnostic, Source};
-use self::lower::{Compiler, Exhibits, Stop};
-pub use self::lower::{Lowered, Lowering};
+use self::lower::{Compiler, Exhibits};
+pub use self::lower::{Lowered, Lowering, Programs};
 use self::merge::Unplanned;
 pub use self::operator::{Cost, Operator, Properties, Shape};
 pub use self::plan::{NodeId, Over, Plan, Share};
@@ -104,6 +104,7 @@ pub struct Options {
     pub share: Share,
     pub disabled: Vec<Rule>,
     pub seed: u64,
+    pub programs: Programs,
     /// Whether the plan's nodes get keys, by which a run finds them in the cache.
     pub is_cached: bool,
     pub machine: bundles::Machine,
@@ -129,6 +130,7 @@ impl Options {
             share: Share::Auto,
             disabled: Vec::new(),
             seed: 0,
+            programs: Programs::default(),
             is_cached: false,
             machine,
             written,
@@ -189,20 +191,8 @@ fn attempt(
     options: &Options,
 ) -> Result<Unplanned, Vec<Diagnostic>> {
     let (program, mut errors) = check::check(input, language);
-    let mut compiler = Compiler::new(&program, language, catalog, options);
-    let mut waiting = Vec::new();
-    for (index, statement) in program.statements.iter().enumerate() {
-        let writes = program.writers.iter().any(|writer| writer.statement == index);
-        let is_due = !options.written.contains(&index) && (writes || !statement.is_used);
-        if !options.exhibits.need(statement.chain.span, is_due) {
-            continue;
-        }
-        match compiler.statement(index) {
-            Err(Stop::Error(error)) => errors.push(*error),
-            Err(_) => waiting.push(index),
-            Ok(()) => {}
-        }
-    }
+    let (compiler, waiting, failed) = Compiler::statements(&program, language, catalog, options);
+    errors.extend(failed);
     let Compiler { graph, mut outputs, exhibits, collectors, .. } = compiler;
     outputs.retain(|output| {
         let is_left =

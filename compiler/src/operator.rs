@@ -61,6 +61,9 @@ pub struct Properties {
     pub conjoins: bool,
     /// A gather that goes over its rows round after round.
     pub loops: bool,
+    /// A user's code. There is no telling which of its inputs it reads, and it may find that the plan
+    /// has missed a read: so no output is begun until it has run.
+    pub is_opaque: bool,
 }
 
 impl Properties {
@@ -76,6 +79,7 @@ impl Properties {
         never_fails: false,
         conjoins: false,
         loops: false,
+        is_opaque: false,
     };
     pub const FUSES: Self = Self { fuses: true, ..Self::NONE };
 }

@@ -7,8 +7,9 @@ use std::rc::Rc;
 
 use arrow::row::{RowConverter, SortField};
 use serde::Deserialize;
-use sheaf_compiler::catalog::{Catalog, Described};
+use sheaf_compiler::catalog::{Catalog, Described, Sample};
 use sheaf_files::{Folder, Format, Root, Source};
+use sheaf_steps::programs::Knowledge;
 
 use crate::cache::{Cache, survey};
 
@@ -17,6 +18,7 @@ pub struct Files {
     /// Whether to read a sample for the compiler's estimates. A run has no need, as it counts.
     samples: bool,
     cache: Option<Cache>,
+    pub programs: Knowledge,
     root: Option<Root>,
     /// Under a root, the paths that have been admitted.
     named: RefCell<HashSet<String>>,
@@ -31,6 +33,7 @@ impl Files {
 
     /// It must be so for a plan that is cached, which relies on what it says of the files.
     pub fn with_cache(self, cache: Option<Cache>) -> Self {
+        cache.iter().for_each(|cache| self.programs.keep_on(Box::new(cache.clone())));
         Self { cache, ..self }
     }
 
@@ -99,6 +102,15 @@ impl Catalog for Files {
 
     fn can_write(&self, path: &str) -> Result<(), String> {
         Format::for_output(path).map(drop).map_err(|error| error.to_string())
+    }
+
+    fn inquire(
+        &self,
+        question: &serde_json::Value,
+        sample: Option<Sample>,
+    ) -> Result<serde_json::Value, String> {
+        let sample = sample.map(crate::probes::sample);
+        self.programs.answer(question, sample).map_err(|error| error.to_string())
     }
 
     fn covers(&self, pattern: &str, path: &str) -> bool {

@@ -104,7 +104,9 @@ impl<'a> Driver<'a> {
                 self.add(run.tallies());
                 run.notes.take().into_iter().for_each(|note| self.notes.add(note));
                 match written {
-                    Err(error) if worker.config.fail_fast => return Err(error),
+                    Err(error) if worker.config.fail_fast || error.missed().is_some() => {
+                        return Err(error);
+                    }
                     Err(error) if !self.errors.contains(&error) => self.errors.push(error),
                     _ => {}
                 }

@@ -6,6 +6,7 @@ mod catalog;
 mod driver;
 mod exec;
 mod output;
+mod probes;
 mod remote;
 mod stage;
 mod store;

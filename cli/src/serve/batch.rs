@@ -84,6 +84,10 @@ impl Runner {
                 share_out(&ran, &mut clients);
                 clients
             }
+            Err(error) if files.programs.learn(&error) => {
+                clients.iter_mut().for_each(|one| one.receiver.retract(&mut one.session.options));
+                clients
+            }
             Err(error) if clients.len() == 1 => {
                 clients[0].end = Some(Err(error.into()));
                 clients

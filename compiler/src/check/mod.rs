@@ -249,8 +249,12 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    fn add_param(&mut self, name: &str, value: Value) -> ValueKind {
-        self.program.params.push(program::Param { name: name.into(), value });
+    fn add_param(&mut self, name: Name, value: Value) -> ValueKind {
+        self.program.params.push(program::Param {
+            name: name.text.into(),
+            file: name.span.source,
+            value,
+        });
         ValueKind::Param(ParamId(self.program.params.len() - 1))
     }
 }

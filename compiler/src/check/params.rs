@@ -56,7 +56,7 @@ impl<'a> Checker<'a> {
             let message = format!("`{}` stands for more than {MAX_SIZE} values", name.text);
             value = Err(Diagnostic::new(name.span, message, "keep data in a file, and `read` it"));
         }
-        let value = value.map(|value| self.add_param(name.text, value));
+        let value = value.map(|value| self.add_param(name, value));
         let outcome = if is_steps { Ok(()) } else { value.clone().map(drop) };
         self.params
             .insert(name.text, Declared { tokens, value, steps: None, size: size.min(MAX_SIZE) });

@@ -25,6 +25,8 @@ pub(crate) struct Program {
 
 pub(crate) struct Param {
     pub name: Rc<str>,
+    /// The source that declares it.
+    pub file: usize,
     pub value: Value,
 }
 

@@ -165,7 +165,11 @@ impl Lowering<'_, '_> {
                 if id == target {
                     return true;
                 }
-                if matches!(graph[id].node.kind, Kind::Map | Kind::List) && seen.insert(id) {
+                let is_plain = !graph[id].properties().is_opaque;
+                if matches!(graph[id].node.kind, Kind::Map | Kind::List)
+                    && is_plain
+                    && seen.insert(id)
+                {
                     open.extend(&graph[id].node.inputs);
                 }
             }

@@ -158,7 +158,13 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn filtered(&mut self, rows: NodeId, mask: NodeId, step: &'static str, label: &str) -> NodeId {
+    pub(super) fn filtered(
+        &mut self,
+        rows: NodeId,
+        mask: NodeId,
+        step: &'static str,
+        label: &str,
+    ) -> NodeId {
         let (graph, owner) = (&mut self.compiler.graph, self.compiler.owner);
         let mask = graph.carry(mask, rows, owner);
         let mut draft = Draft::new(Kind::Filter, owner, Some(rows), vec![mask]);

@@ -12,6 +12,7 @@ mod decisions;
 mod emit;
 mod exhibits;
 mod frame;
+mod programs;
 mod recipe;
 mod steps;
 mod variants;
@@ -27,6 +28,7 @@ pub use self::exhibits::Exhibits;
 pub use self::frame::{
     Column, Figure, Fitted, Frame, Model, Role, Score, Split, Target, Task, Transform,
 };
+pub use self::programs::Programs;
 pub use self::recipe::{Exporter, Recipe};
 pub(crate) use self::steps::Compiler;
 pub use self::variants::{Upstream, Variant, Variants, Wanted};
@@ -42,6 +44,8 @@ pub struct Lowering<'a, 'b> {
     pub by: Option<By>,
     compiler: &'a mut Compiler<'b>,
     call: &'a Call,
+    /// The step that plans show its operators under.
+    step: &'static str,
     assignment: &'a Assignment,
     /// Parameters read since the last operator.
     reads: RefCell<Vec<Rc<str>>>,
@@ -69,7 +73,7 @@ impl From<Diagnostic> for Stop {
 
 impl Lowering<'_, '_> {
     pub fn step(&self) -> &'static str {
-        self.call.step.name
+        self.step
     }
 
     /// A step's name, if there is such a step.

@@ -50,6 +50,16 @@ enum Part {
     },
 }
 
+impl Recipe {
+    /// Each map's operator, its settings, and whether it is pure.
+    pub fn maps(&mut self) -> impl Iterator<Item = (&str, &mut serde_json::Value, &mut bool)> {
+        self.parts.iter_mut().filter_map(|part| match part {
+            Part::Map { operator, settings, is_pure, .. } => Some((&**operator, settings, is_pure)),
+            _ => None,
+        })
+    }
+}
+
 /// Builds a [`Recipe`] from the nodes that are asked for.
 pub struct Exporter<'a> {
     graph: &'a Graph,

@@ -31,6 +31,8 @@ pub(crate) struct Compiler<'a> {
     pub(super) owners: usize,
     /// The keys of the decisions among the outputs.
     pub(super) asked: HashSet<String>,
+    /// The reasons for lowering everything again, and whether each is new in this lowering.
+    pub(super) postponed: HashMap<String, bool>,
     statement: usize,
     /// The step that last stopped to fork.
     pub(super) forked_at: Span,
@@ -58,7 +60,37 @@ enum Known {
 }
 
 impl<'a> Compiler<'a> {
-    pub fn new(
+    /// Lowers what is yet to run. It also gives the statements that wait, and the others' errors.
+    pub fn statements(
+        program: &'a Program,
+        language: &'a Language,
+        catalog: &'a dyn Catalog,
+        options: &'a Options,
+    ) -> (Self, Vec<usize>, Vec<Diagnostic>) {
+        let mut postponed = HashMap::new();
+        loop {
+            let mut compiler = Self { postponed, ..Self::new(program, language, catalog, options) };
+            let (mut waiting, mut errors) = (Vec::new(), Vec::new());
+            for (index, statement) in program.statements.iter().enumerate() {
+                let writes = program.writers.iter().any(|writer| writer.statement == index);
+                let is_due = !options.written.contains(&index) && (writes || !statement.is_used);
+                if !options.exhibits.need(statement.chain.span, is_due) {
+                    continue;
+                }
+                match compiler.statement(index) {
+                    Err(Stop::Error(error)) => errors.push(*error),
+                    Err(_) => waiting.push(index),
+                    Ok(()) => {}
+                }
+            }
+            if !compiler.postponed.values().any(|is_new| *is_new) {
+                return (compiler, waiting, errors);
+            }
+            postponed = compiler.postponed.into_keys().map(|reason| (reason, false)).collect();
+        }
+    }
+
+    fn new(
         program: &'a Program,
         language: &'a Language,
         catalog: &'a dyn Catalog,
@@ -77,6 +109,7 @@ impl<'a> Compiler<'a> {
             features: HashMap::new(),
             owners: 0,
             asked: HashSet::new(),
+            postponed: HashMap::new(),
             statement: 0,
             forked_at: Span::default(),
             entered: Vec::new(),
@@ -86,7 +119,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// Lowers every variant of a statement, whether or not anything reads them.
-    pub fn statement(&mut self, index: usize) -> Lowered {
+    fn statement(&mut self, index: usize) -> Lowered {
         self.statement = index;
         let chain = &self.program.statements[index].chain;
         let upstream = Upstream { links: chain.links.clone(), last: None, span: chain.span };
@@ -184,8 +217,8 @@ impl<'a> Compiler<'a> {
             return Err(Diagnostic::new(call.span, message, help).into());
         }
         let frame = input.cloned().unwrap_or_else(|| Frame::new(NodeId(0), Vec::new()));
-        let reads = Default::default();
-        let mut cx = Lowering { frame, by: None, compiler: self, call, assignment, reads };
+        let (reads, step) = (Default::default(), call.step.name);
+        let mut cx = Lowering { frame, by: None, compiler: self, call, step, assignment, reads };
         lower(&mut cx)?;
         unite(&mut cx.frame.unclaimed, &cx.reads.take());
         Ok(Rc::new(cx.frame))

@@ -1,5 +1,6 @@
 //! Finds a pipeline's variants by lowering it.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::rc::Rc;
 
@@ -207,11 +208,19 @@ impl Compiler<'_> {
         }
         let draw = |key: (usize, usize)| crate::hash_to_number(&format!("{seed} {key:?}"));
         let start = || vec![Assignment::default()];
-        if count <= (EXPANDED * wanted as u64).min(MAX_VARIANTS) {
-            let all = self.complete(upstream, start(), |_, length| 0..length)?;
-            let shuffled =
-                all.into_iter().enumerate().sorted_by_cached_key(|(at, _)| draw((*at, 0)));
-            return Ok(shuffled.take(wanted).map(|(_, variant)| variant).collect());
+        let most = (EXPANDED * wanted as u64).min(MAX_VARIANTS);
+        if count <= most {
+            // A program may read axes that its step does not mention, and those were not counted.
+            let seen = Cell::new(1_u64);
+            let all = self.complete(upstream, start(), |_, length| {
+                seen.set(seen.get().saturating_add(length.saturating_sub(1)));
+                if seen.get() <= most { 0..length } else { 0..0 }
+            })?;
+            if seen.get() <= most {
+                let shuffled =
+                    all.into_iter().enumerate().sorted_by_cached_key(|(at, _)| draw((*at, 0)));
+                return Ok(shuffled.take(wanted).map(|(_, variant)| variant).collect());
+            }
         }
         let (mut found, mut seen) = (Vec::new(), HashSet::new());
         // Axes that some variants never read may leave fewer than were counted.

@@ -21,7 +21,8 @@ enum Goal {
     Query(UnitId),
 }
 
-pub(super) fn schedule(plan: &mut Plan, sources: &Sources, is_cluster: bool) {
+/// If the `outputs_wait`, none is begun until all the rows of all of them have been worked out.
+pub(super) fn schedule(plan: &mut Plan, sources: &Sources, is_cluster: bool, outputs_wait: bool) {
     let goals: Vec<Option<Goal>> = plan.units.iter().map(|unit| goal(plan, unit.id)).collect();
     // For each unit, the goals that it reads, directly or through maps.
     let mut needs: Vec<Vec<UnitId>> = Vec::new();
@@ -53,8 +54,9 @@ pub(super) fn schedule(plan: &mut Plan, sources: &Sources, is_cluster: bool) {
         );
     }
     plan.jobs = std::iter::from_fn(|| queue.next_job()).collect();
+    plan.jobs.sort_by_key(|job| outputs_wait && matches!(job.kind, JobKind::Output(_)));
 
-    keeps::choose(plan, is_cluster);
+    keeps::choose(plan, is_cluster, outputs_wait);
     free_states(plan, &needs, &outputs);
     number_by_job(plan, sources);
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::{Job, JobId, JobKind, Kind, NodeId, Plan};
 
-pub(super) fn choose(plan: &mut Plan, is_cluster: bool) {
+pub(super) fn choose(plan: &mut Plan, is_cluster: bool, outputs_wait: bool) {
     let table_columns = plan.table_columns();
     let reads: Vec<Vec<Read>> =
         plan.jobs.iter().map(|job| reads(plan, job, &table_columns)).collect();
@@ -23,9 +23,12 @@ pub(super) fn choose(plan: &mut Plan, is_cluster: bool) {
         made_in: HashMap::new(),
         last_read: BTreeMap::new(),
     };
-    for (job, reads) in plan.jobs.iter().zip(&reads) {
-        for (table, reads) in reads
+    let first_output = plan.jobs.iter().position(|job| matches!(job.kind, JobKind::Output(_)));
+    for (at, (job, own)) in plan.jobs.iter().zip(&reads).enumerate() {
+        let is_for_all = outputs_wait && Some(at) == first_output;
+        for (table, reads) in reads[at..if is_for_all { reads.len() } else { at + 1 }]
             .iter()
+            .flatten()
             .into_group_map_by(|read| read.table)
             .into_iter()
             .sorted_by_key(|(table, _)| *table)
@@ -33,14 +36,14 @@ pub(super) fn choose(plan: &mut Plan, is_cluster: bool) {
             let streams = match job.kind {
                 JobKind::Pass(_) => true,
                 JobKind::Query => readers[&table] == 1,
-                JobKind::Output(_) => readers[&table] == 1 && !is_cluster,
+                JobKind::Output(_) => readers[&table] == 1 && !is_cluster && !outputs_wait,
                 _ => false,
             };
             if !streams && plan[table].split.is_none() {
                 keeper.run(Job::new(JobKind::Pass(table), Vec::new()), reads);
             }
         }
-        keeper.run(job.clone(), reads.iter().collect());
+        keeper.run(job.clone(), own.iter().collect());
     }
 
     let Keeper { mut jobs, last_read, .. } = keeper;

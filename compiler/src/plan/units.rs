@@ -76,7 +76,10 @@ pub(crate) fn build(draft: Optimized, options: &Options) -> Plan {
         |sweep: &Sweep| Some(Sweep { query: *new.get(&sweep.query)?, ..sweep.clone() });
     plan.sweeps = draft.collectors.iter().filter_map(renumbered).collect();
     served::count(&mut plan, &sources);
-    jobs::schedule(&mut plan, &sources, options.machine.is_cluster);
+    // A file that is the only output appears whole or not at all, so it may stream.
+    let is_lone_file = matches!(&plan.outputs[..], [one] if one.to != super::Destination::Print);
+    let outputs_wait = !is_lone_file && drafts.iter().any(|draft| draft.properties().is_opaque);
+    jobs::schedule(&mut plan, &sources, options.machine.is_cluster, outputs_wait);
     plan
 }
 

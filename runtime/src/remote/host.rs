@@ -85,7 +85,9 @@ impl Host {
         let worker = run.worker.get_or_init(|| self.start(&run)).clone()?;
         let stage = run.stage(&ticket, &worker)?;
         let mut done = self.local.collect(job.here(worker, stage))?;
-        done.reports.iter().try_for_each(|report| report.fatal.clone().map_or(Ok(()), Err))?;
+        // The client must be told what its plan missed, and a task that fails has only its message.
+        let mut fatal = done.reports.iter().filter_map(|report| report.fatal.clone());
+        fatal.find(|error| error.missed().is_none()).map_or(Ok(()), Err)?;
         let (fetched, stored) = run.store.take_traffic();
         let (tasks, seconds) = (done.reports.len() as u64, start.elapsed().as_secs_f64());
         done.by = Some((self.name.clone(), Effort { tasks, seconds, fetched, stored }));

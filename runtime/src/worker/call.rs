@@ -50,7 +50,7 @@ impl Run {
         let failures = usize::from(!error.is_placed());
         self.tally(self.unit_of(id), super::Tally { failures, ..Default::default() });
         let error = error.in_step(&self.plan()[self.unit_of(id)].step);
-        if self.worker.config.fail_fast {
+        if self.worker.config.fail_fast || error.missed().is_some() {
             self.worker.stop(error.clone());
         }
         error

@@ -10,6 +10,7 @@ mod metrics;
 pub mod model;
 mod models;
 pub mod operator;
+pub mod programs;
 mod registry;
 mod results;
 mod roles;

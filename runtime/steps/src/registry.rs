@@ -66,6 +66,7 @@ impl Registry {
         r.add(holdout::STEP, &[Runner::gather::<holdout::Flagged>()]);
 
         features::register(&mut r);
+        crate::programs::register(&mut r);
 
         r.add(svm::STEP, &svm::operators());
         r.add(kmeans::STEP, &kmeans::operators());

@@ -13,6 +13,7 @@ pub struct Error {
     /// The message already says which step failed.
     is_placed: bool,
     is_in_data: bool,
+    missed: Option<Arc<str>>,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -27,7 +28,12 @@ macro_rules! fail {
 
 impl Error {
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string().into(), is_placed: false, is_in_data: false }
+        Self {
+            message: message.to_string().into(),
+            is_placed: false,
+            is_in_data: false,
+            missed: None,
+        }
     }
 
     /// An error about a value in the data. Under `by:` it fails the variant, where any other error
@@ -38,6 +44,15 @@ impl Error {
 
     pub fn is_in_data(&self) -> bool {
         self.is_in_data
+    }
+
+    /// Says what the plan should have known. That stops the whole run, which is then planned again.
+    pub fn missing(self, what: String) -> Self {
+        Self { missed: Some(what.into()), ..self }
+    }
+
+    pub fn missed(&self) -> Option<&str> {
+        self.missed.as_deref()
     }
 
     /// Names the step that failed, unless the error came from an earlier one.

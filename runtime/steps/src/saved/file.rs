@@ -51,6 +51,8 @@ pub struct Outputs {
 pub struct Saved {
     pub header: Header,
     pub states: Vec<ArrayRef>,
+    /// Where it was read from, unless it was fitted in this run.
+    pub file: Option<String>,
     checksum: String,
 }
 
@@ -91,6 +93,7 @@ impl Saved {
         Ok(Self {
             header: serde_json::from_slice(header).map_err(|_| damaged())?,
             states: states.collect::<Option<_>>().ok_or_else(damaged)?,
+            file: None,
             checksum: checksum.into(),
         })
     }

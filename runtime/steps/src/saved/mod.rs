@@ -61,10 +61,12 @@ fn load(cx: &mut Lowering) -> Lowered {
 }
 
 fn read(cx: &Lowering, arg: &str) -> Lowered<Saved> {
-    Saved::from_bytes(&cx.bytes(arg)?).map_err(|error| {
-        let (path, _) = cx.path(arg).unwrap_or_default();
+    let (path, _) = cx.path(arg)?;
+    let mut saved = Saved::from_bytes(&cx.bytes(arg)?).map_err(|error| {
         cx.error_at(arg, format!("{path} {error}"), "a model file is what `save` writes")
-    })
+    })?;
+    saved.file = Some(path);
+    Ok(saved)
 }
 
 fn save(cx: &mut Lowering, upstream: &Upstream) -> Lowered {
@@ -126,7 +128,8 @@ fn describe(cx: &mut Lowering) -> Lowered<(Header, Vec<NodeId>)> {
         positive: target.positive,
     });
     let summary = summary.map(|summary| (exporter.state(summary.state), summary.fields));
-    let (recipe, states) = (exporter.recipe, exporter.states.into_iter().collect());
+    let (mut recipe, states) = (exporter.recipe, exporter.states.into_iter().collect());
+    crate::programs::pack(cx, &mut recipe);
 
     let is_read =
         |(name, _): &&(Arc<str>, _)| recipe.inputs.iter().any(|(input, _)| **input == **name);

@@ -46,7 +46,8 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let inputs = features(cx, &saved.header)?;
     let position = cx.map(Conform(DataType::UInt64), &[], &[], ("position", DataType::UInt64)).node;
     let states = saved.constants(cx);
-    let parts = cx.import(recipe, &inputs, position, &states)?;
+    let recipe = crate::programs::unpack(cx, recipe.clone(), saved.file.as_deref())?;
+    let parts = cx.import(&recipe, &inputs, position, &states)?;
     let damaged = cx.error("this model is damaged", "save it again");
     let part = |at: usize| parts.get(at).copied().ok_or_else(|| damaged.clone());
     let fitted = Fitted {

@@ -36,13 +36,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
             drop(scope);
             protect_roles(cx, name, &atoms, &checked.inputs)?;
             let column = expr::emit(cx, checked, name);
-            let is_replaced = |old: &Column| old.name == column.name && old.node != column.node;
-            if cx.frame.model.input.is_none() && cx.frame.columns.iter().any(is_replaced) {
-                let mut all =
-                    cx.frame.attached::<Overwritten>().map(|all| all.0.clone()).unwrap_or_default();
-                all.push((column.name.clone(), expr::span_of(&atoms)));
-                cx.frame.attach(Overwritten(all));
-            }
+            note_overwritten(cx, &column, expr::span_of(&atoms));
             let columns = cx.frame.columns_mut();
             match columns.iter_mut().find(|old| old.name == column.name) {
                 Some(old) => *old = Column { role: old.role, ..column },
@@ -51,6 +45,17 @@ fn lower(cx: &mut Lowering) -> Lowered {
         }
     }
     Ok(())
+}
+
+/// Before a column is put in the frame: remembers it, if it is one of the [`Overwritten`].
+pub fn note_overwritten(cx: &mut Lowering, column: &Column, span: Span) {
+    let is_replaced = |old: &Column| old.name == column.name && old.node != column.node;
+    if cx.frame.model.input.is_none() && cx.frame.columns.iter().any(is_replaced) {
+        let mut all =
+            cx.frame.attached::<Overwritten>().map(|all| all.0.clone()).unwrap_or_default();
+        all.push((column.name.clone(), span));
+        cx.frame.attach(Overwritten(all));
+    }
 }
 
 type Stage<'a> = Vec<(&'a str, Vec<Atom>)>;
