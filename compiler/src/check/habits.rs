@@ -30,6 +30,13 @@ impl Checker<'_> {
             _ => tokens.first()?,
         };
         let Name { text, span } = name;
+        if text == "param" && is_value(first) {
+            return Some(Diagnostic::new(
+                span,
+                "this parameter has no name",
+                "write `param name = value`",
+            ));
+        }
         (is_value(first) && !tokens.iter().any(|token| token.is("|"))).then(|| {
             let help =
                 format!("write `param {text} = {}`, and use it as `${text}`", self.text_of(tokens));

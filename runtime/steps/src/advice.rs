@@ -81,6 +81,7 @@ const FUNCTIONS: Table = &[
     ("len", "`length(x)` is the length of text, and `count(*)` counts rows"),
     ("std sd", "write `stddev(x)`"),
     ("average", "write `avg(x)`"),
+    ("log", "write `ln(x)`; `log` is to base 10"),
     ("log1p", "write `ln(1 + x)`"),
     ("if iif ifelse where", "write `case when condition then a else b end`"),
     ("int float str astype", "write `cast(x as int)`, `cast(x as double)` or `cast(x as text)`"),
@@ -104,7 +105,7 @@ const ARGUMENTS: &[(&str, Table)] = &[
     (
         "read",
         &[
-            ("sep", "write `delimiter`; it is usually found without being told"),
+            ("sep", "write `delimiter`, or leave it to be found"),
             ("navalues", "write `null: [\"NA\"]`"),
             ("skiprows", "write `skip`"),
             ("dtype parsedates", "write `types: [zip: \"text\", day: \"date\"]`"),
