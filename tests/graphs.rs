@@ -121,6 +121,37 @@ fn each_edge_gets_its_own_flow() {
     assert_eq!(gains, HashMap::from([(0, -total), (1, total)]));
 }
 
+/// The units of a step in a pipeline's plan.
+fn units(folder: &Path, pipeline: &str, step: &str) -> Vec<Value> {
+    sheaf(folder, &["plan", "-", "--slots", "2", "-o", "plan.json"], pipeline).ok();
+    let plan: Value =
+        serde_json::from_slice(&std::fs::read(folder.join("plan.json")).unwrap()).unwrap();
+    plan["units"].as_array().unwrap().iter().filter(|unit| unit["step"] == step).cloned().collect()
+}
+
+#[test]
+fn a_round_for_each_vertex_is_one_unit() {
+    let folder = folder_with((0..12_000).map(|at| (at.to_string(), (at + 1).to_string(), 2)));
+    let pipeline = "read('edges.csv') | graph(from: u, to: v, weight: w)
+        | pregel(init: case when vertex = 0 then 0 end,
+                 send: value + weight, merge: 'min', update: message)
+        | aggregate(exact: sum(value = 2 * vertex))";
+    assert_eq!(rows(folder.path(), pipeline)[0]["exact"], 12_001);
+    assert_eq!(units(folder.path(), pipeline, "pregel").len(), 1);
+}
+
+#[test]
+fn a_long_sweep_of_sources_runs_in_waves_over_one_index() {
+    let folder =
+        folder_with((0..200_000).map(|at| ((at % 9).to_string(), (at % 400).to_string(), 1)));
+    let pipeline = "read('edges.csv') | graph(from: u, to: v)
+        | shortest_paths(range(0, 399, 1)) | aggregate(reached: count(distance))";
+    let jobs = |step| column(&units(folder.path(), pipeline, step), "job");
+    let (waves, sums) = (jobs("shortest_paths"), jobs("aggregate"));
+    assert_eq!((jobs("graph").len(), waves.len()), (1, 3));
+    assert!(sums[0].as_u64() < waves[1].as_u64());
+}
+
 /// Other people's files, which are not part of the repository: `../shared`, or `SHEAF_SHARED`.
 fn outside(name: &str) -> PathBuf {
     let shared = std::env::var_os("SHEAF_SHARED").map_or(root().join("../shared"), PathBuf::from);

@@ -110,7 +110,10 @@ impl<'a> Queue<'a> {
             Goal::Gather(unit) | Goal::Sum(unit) => plan.table_of(first(unit)),
             Goal::Output(index) => plan.table_of(plan.outputs[index].table),
             Goal::Query(unit) => {
-                plan[first(unit)].inputs.first().and_then(|list| plan.table_of(*list))
+                // A loop over a state waits as if it read the table that the state was made from.
+                let node = &plan[first(unit)];
+                let state = node.states.first().filter(|_| plan[unit].loops);
+                node.inputs.first().or(state).and_then(|read| plan.table_of(*read))
             }
         };
         self.ready.entry(self.key(table)).or_default().insert(goal);

@@ -18,6 +18,11 @@ use crate::rules::{Optimized, Rule};
 const FOLDS: usize = 5;
 const BYTES_PER_NUMBER: f64 = 4.0;
 
+/// Loops that each make a table run in waves of about this many rows, so that a wave's tables are
+/// read and dropped before the next wave. A wave still has a few tasks for every slot.
+const WAVE_ROWS: f64 = 32e6;
+const WAVE_TASKS_PER_SLOT: usize = 4;
+
 /// For each node, the units that a reader of it reads.
 pub(super) type Sources = Vec<Vec<UnitId>>;
 
@@ -97,6 +102,7 @@ fn group(plan: &mut Plan, drafts: &[&Draft]) -> Sources {
     let reads: Vec<Vec<NodeId>> = (0..plan.nodes.len()).map(NodeId).map(reads).collect();
     let mut sources: Sources = vec![Vec::new(); plan.nodes.len()];
     let mut groups: IndexMap<_, (UnitId, Vec<NodeId>)> = IndexMap::new();
+    let mut rows_before = HashMap::new();
     for id in in_order(&reads) {
         let (node, draft) = (&plan.nodes[id.0], drafts[id.0]);
         let mut inputs: Vec<UnitId> =
@@ -115,7 +121,13 @@ fn group(plan: &mut Plan, drafts: &[&Draft]) -> Sources {
         };
         let what = (node.kind, origin.op.name.as_str(), origin.step, settings);
         let key = (draft.owner, what, table, inputs.clone());
-        let (unit, members) = groups.entry(key).or_insert_with(|| {
+        let mut wave = 0;
+        if node.kind.is_table() && origin.properties.loops {
+            let before = rows_before.entry(key.clone()).or_insert(0.0);
+            wave = (*before / WAVE_ROWS) as usize;
+            *before += draft.size.min(WAVE_ROWS / (WAVE_TASKS_PER_SLOT * plan.slots) as f64);
+        }
+        let (unit, members) = groups.entry((key, wave)).or_insert_with(|| {
             let units = &mut plan.units;
             if matches!(node.kind, Kind::Gather(Over::Training | Over::HeldOut)) {
                 inputs = vec![add(units, UnitKind::Shuffle, draft, inputs.clone())];
