@@ -59,6 +59,8 @@ pub struct Properties {
     pub never_fails: bool,
     /// A map that is true where all the masks in its list are (`fuse`).
     pub conjoins: bool,
+    /// A map that makes many numbers of few, more quickly than they could be stored (`hoist`).
+    pub multiplies: bool,
     /// A gather that goes over its rows round after round.
     pub loops: bool,
     /// A user's code. There is no telling which of its inputs it reads, and it may find that the plan
@@ -80,6 +82,7 @@ impl Properties {
         conjoins: false,
         loops: false,
         is_opaque: false,
+        multiplies: false,
     };
     pub const FUSES: Self = Self { fuses: true, ..Self::NONE };
 }

@@ -6,7 +6,8 @@
 //!
 //! It must not cross a step that learns: after `impute`, a row's values depend on its fold. So a
 //! node moves only if every column that it reads was carried through the split unchanged, and no
-//! state that it reads lies under the split.
+//! state that it reads lies under the split. A hoisted column is stored, so a map that only
+//! multiplies its inputs stays where it is.
 
 use super::{Optimized, Rule};
 use crate::graph::Graph;
@@ -25,6 +26,7 @@ fn hoisted(graph: &mut Graph, id: NodeId) -> Option<NodeId> {
     );
     if !learns_nothing
         || node.by.is_some()
+        || graph[id].properties().multiplies
         || node.all_states().any(|s| graph[s].node.split.is_some())
     {
         return None;

@@ -11,14 +11,14 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Lowered, Lowering};
 use sheaf_compiler::plan::{NodeId, Over};
-use sheaf_compiler::{Operator, Param, Step, Type, types, unique_name};
+use sheaf_compiler::{Operator, Param, Properties, Step, Type, types, unique_name};
 use sheaf_kernels::block::Values;
 use sheaf_kernels::features::polynomial::Polynomial;
 use sheaf_kernels::features::rowwise::product;
 
 use super::numeric::{Numeric, floats_or_nulls, offsets};
+use super::picked_numbers;
 use super::summary::SumExtents;
-use super::{operator, picked_numbers};
 use crate::fail;
 use crate::load;
 use crate::operator::{Batch, Block, Map, Outputs, Result, State};
@@ -120,6 +120,7 @@ pub struct Term {
 
 impl Operator for Term {
     const NAME: &'static str = "polynomial term";
+    const PROPERTIES: Properties = Properties { multiplies: true, ..Properties::NONE };
 
     fn label(&self) -> String {
         format!("terms of degree {}", self.powers.iter().sum::<u32>())
@@ -149,7 +150,14 @@ pub struct Expand {
     include_bias: bool,
 }
 
-operator!(Expand, "polynomial", "all terms");
+impl Operator for Expand {
+    const NAME: &'static str = "polynomial";
+    const PROPERTIES: Properties = Term::PROPERTIES;
+
+    fn label(&self) -> String {
+        "all terms".into()
+    }
+}
 
 impl Map for Expand {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
