@@ -7,6 +7,7 @@ use arrow::compute::concat;
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::writer::FileWriter;
+use arrow::row::{RowConverter, SortField};
 use itertools::Itertools;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
@@ -128,16 +129,42 @@ pub(super) struct Parquet {
 
 impl Parquet {
     pub fn new(schema: &SchemaRef) -> Result<Self> {
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-        let (file, factory) = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties))?
-            .into_serialized_writer()?;
+        Self::suited_to(&RecordBatch::new_empty(schema.clone()))
+    }
+
+    /// A dictionary of values that never repeat costs time, and makes the file larger.
+    fn suited_to(group: &RecordBatch) -> Result<Self> {
+        let columns = group.schema_ref().fields().par_iter().zip(group.columns());
+        let plain = columns.filter(|(_, column)| hardly_repeats(column).unwrap_or(false));
+        let plain: Vec<_> = plain.map(|(field, _)| field.name().clone()).collect();
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+        let properties = plain.into_iter().fold(properties, |properties, name| {
+            properties.set_column_dictionary_enabled(name.into(), false)
+        });
+        let writer = ArrowWriter::try_new(Vec::new(), group.schema(), Some(properties.build()))?;
+        let (file, factory) = writer.into_serialized_writer()?;
         Ok(Self { file, factory })
     }
+}
+
+/// Judged by a run of rows, in which sorted values would repeat too.
+fn hardly_repeats(column: &ArrayRef) -> Result<bool> {
+    const SAMPLE: usize = 1024;
+    let of = column.data_type();
+    if column.len() < BLOCK_ROWS || of.is_nested() || of.primitive_width().is_some_and(|n| n < 4) {
+        return Ok(false);
+    }
+    let converter = RowConverter::new(vec![SortField::new(of.clone())])?;
+    let sample = converter.convert_columns(&[column.slice(0, SAMPLE)])?;
+    Ok(sample.iter().unique().count() > SAMPLE / 100 * 99)
 }
 
 impl Groups for Parquet {
     fn encode(&mut self, group: &RecordBatch) -> Result<Vec<u8>> {
         type Parts<T> = std::result::Result<Vec<T>, ParquetError>;
+        if self.file.flushed_row_groups().is_empty() {
+            *self = Self::suited_to(group)?;
+        }
         let columns = group.schema_ref().fields().par_iter().zip(group.columns());
         let leaves =
             columns.map(|(field, array)| compute_leaves(field, array)).collect::<Parts<_>>()?;
