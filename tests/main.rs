@@ -24,3 +24,4 @@ mod table;
 mod tables;
 mod toy;
 mod trees;
+mod windows;

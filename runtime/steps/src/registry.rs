@@ -40,7 +40,8 @@ impl Registry {
         r.add(select::DROP, &[]);
         r.add(collect::STEP, &[Runner::query::<unite::Unite>()]);
         r.add(filter::STEP, &[Runner::map::<expr::Compute>(), Runner::map::<expr::All>()]);
-        r.add(derive::STEP, &[Runner::map::<expr::Evaluate>(), Runner::query::<window::Windows>()]);
+        r.add(derive::STEP, &[Runner::map::<expr::Evaluate>()]);
+        r.add_operators(&window::operators());
         r.add(aggregate::STEP, &aggregate::operators());
         r.add(join::STEP, &[Runner::query::<join::Join>()]);
         r.add(union::STEP, &[]);

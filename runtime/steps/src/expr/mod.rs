@@ -31,3 +31,4 @@ pub use self::functions::{Functions, Tables, simplify};
 pub use self::program::{Compiled, Program, evaluate};
 pub use self::strict::strict;
 pub use self::template::{parser, sql_token};
+pub use self::total::Total;

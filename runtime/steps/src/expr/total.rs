@@ -1,6 +1,9 @@
 //! `sum` and `avg`. Integers and decimals are added exactly, and fail on overflow. Floats are added
 //! in twice their precision, so the order of the rows almost never changes a digit.
 
+mod sliding;
+
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -10,7 +13,7 @@ use arrow::array::{
 use arrow::buffer::NullBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float64Type, Int64Type};
-use datafusion::common::{ScalarValue, exec_err, plan_err};
+use datafusion::common::{exec_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
@@ -20,23 +23,44 @@ use datafusion::logical_expr::{
 };
 use sheaf_compiler::types;
 
+use self::sliding::{Moving, Sliding, Worked};
 use super::arithmetic::{MAX_DIGITS, exact, fits_digits};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct Total {
+pub struct Total {
     is_mean: bool,
     signature: Signature,
 }
 
 impl Total {
-    pub fn named(name: &str) -> Option<Arc<AggregateUDF>> {
-        let signature = Signature::any(1, Volatility::Immutable);
-        let total = Self { is_mean: name == "avg", signature };
-        matches!(name, "sum" | "avg").then(|| Arc::new(AggregateUDF::new_from_impl(total)))
+    /// `name` is `sum` or `avg`.
+    pub fn new(name: &str) -> Self {
+        Self { is_mean: name == "avg", signature: Signature::any(1, Volatility::Immutable) }
     }
 
-    fn totals(&self, args: &AccumulatorArgs) -> Result<Totals> {
-        let input = args.expr_fields[0].data_type();
+    pub(super) fn named(name: &str) -> Option<Arc<AggregateUDF>> {
+        let function = || Arc::new(AggregateUDF::new_from_impl(Self::new(name)));
+        matches!(name, "sum" | "avg").then(function)
+    }
+
+    /// The result for each of some ranges of the values. Their starts and their ends never fall.
+    pub fn of_frames(&self, values: &ArrayRef, frames: &[Range<usize>]) -> Result<ArrayRef> {
+        let totals = self.totals(values.data_type())?;
+        let values = cast(values, &totals.worked)?;
+        let (values, mut window, mut held) = (Worked::of(&values), Moving::default(), 0..0);
+        let tally = |frame: &Range<usize>| {
+            if frame.start >= held.end {
+                (window, held) = (Moving::default(), frame.start..frame.start);
+            }
+            window.shift(&values, held.end..frame.end, 1)?;
+            window.shift(&values, held.start..frame.start, -1)?;
+            held = frame.clone();
+            Ok(window.tally())
+        };
+        totals.results(&frames.iter().map(tally).collect::<Result<Vec<_>>>()?)
+    }
+
+    fn totals(&self, input: &DataType) -> Result<Totals> {
         let (worked, output) =
             (self.worked_in(input)?, self.return_type(std::slice::from_ref(input))?);
         Ok(Totals { is_mean: self.is_mean, worked, output, groups: Vec::new() })
@@ -84,7 +108,8 @@ impl AggregateUDFImpl for Total {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(Sliding { totals: self.totals(&args)?, unbounded: [0; 3] }))
+        let totals = self.totals(args.expr_fields[0].data_type())?;
+        Ok(Box::new(Sliding { totals, window: Moving::default() }))
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
@@ -95,7 +120,7 @@ impl AggregateUDFImpl for Total {
         &self,
         args: AccumulatorArgs,
     ) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(self.totals(&args)?))
+        Ok(Box::new(self.totals(args.expr_fields[0].data_type())?))
     }
 
     fn reverse_expr(&self) -> ReversedUDAF {
@@ -281,80 +306,5 @@ impl GroupsAccumulator for Totals {
 
     fn size(&self) -> usize {
         self.groups.capacity() * size_of::<Tally>()
-    }
-}
-
-/// One group, from which a window can also take rows out again.
-#[derive(Debug)]
-struct Sliding {
-    totals: Totals,
-    /// How many are infinity, minus infinity and NaN. Added in, they could never be taken out.
-    unbounded: [i64; 3],
-}
-
-impl Sliding {
-    const UNBOUNDED: [f64; 3] = [f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
-
-    fn shift(&mut self, values: &ArrayRef, sign: i64) -> Result<()> {
-        self.totals.groups.resize(1, Tally::default());
-        let tally = &mut self.totals.groups[0];
-        let values = cast(values, &self.totals.worked)?;
-        tally.count += sign * (values.len() - values.null_count()) as i64;
-        let mut add = |value: i128| tally.add_exact(value * i128::from(sign));
-        let overflowed = match self.totals.worked {
-            DataType::Int64 => {
-                values.as_primitive::<Int64Type>().iter().flatten().any(|v| add(v.into()))
-            }
-            DataType::Float64 => {
-                for value in values.as_primitive::<Float64Type>().iter().flatten() {
-                    match value.is_finite() {
-                        true => tally.add_float(value * sign as f64, 0.0),
-                        false if value.is_nan() => self.unbounded[2] += sign,
-                        false => self.unbounded[usize::from(value < 0.0)] += sign,
-                    }
-                }
-                false
-            }
-            _ => values.as_primitive::<Decimal128Type>().iter().flatten().any(add),
-        };
-        if overflowed { overflow("38 digits") } else { Ok(()) }
-    }
-
-    fn tally(&self) -> Tally {
-        let mut tally = self.totals.groups.first().copied().unwrap_or_default();
-        let present = Self::UNBOUNDED.into_iter().zip(self.unbounded).filter(|(_, n)| *n > 0);
-        present.for_each(|(value, _)| tally.add_float(value, 0.0));
-        tally
-    }
-}
-
-impl Accumulator for Sliding {
-    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.shift(&values[0], 1)
-    }
-
-    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.shift(&values[0], -1)
-    }
-
-    fn supports_retract_batch(&self) -> bool {
-        true
-    }
-
-    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        self.totals.merge_batch(states, &vec![0; states[0].len()], 1)
-    }
-
-    fn evaluate(&mut self) -> Result<ScalarValue> {
-        ScalarValue::try_from_array(&self.totals.results(&[self.tally()])?, 0)
-    }
-
-    fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        let Tally { count, total } = self.tally();
-        Ok(vec![count.into(), ScalarValue::Decimal128(Some(total), 38, 10)])
-    }
-
-    fn size(&self) -> usize {
-        size_of::<Self>() + self.totals.size()
     }
 }

@@ -11,6 +11,7 @@ pub mod filter;
 pub mod join;
 pub mod knapsack;
 pub mod limit;
+mod ordering;
 pub mod read;
 pub mod sample;
 pub mod select;

@@ -1,6 +1,6 @@
 //! `sort`: a stable sort, which spills to disk when it must.
 
-mod order;
+pub(super) mod order;
 mod runs;
 
 use std::sync::{Arc, Mutex, PoisonError};

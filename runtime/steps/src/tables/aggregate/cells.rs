@@ -6,15 +6,17 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray, UInt32Array, UInt64Array,
 };
 use arrow::compute::{
-    SortColumn, SortOptions, cast, concat, lexsort_to_indices, take, take_arrays, take_record_batch,
+    SortColumn, SortOptions, cast, concat, concat_batches, take, take_arrays, take_record_batch,
 };
 use arrow::datatypes::{DataType, UInt64Type};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::GroupsAccumulatorAdapter;
 use datafusion::physical_expr::aggregate::LoweredAggregate;
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::super::ordering::{hashes, order, take_all};
 use super::groups::Groups;
 use crate::expr::{self, Calls, CheckedCall, Compiled};
 use crate::operator::{Result, State, batch_of};
@@ -36,6 +38,10 @@ const SMALL: &[&str] = &[
     "stddev",
     "stddev_pop",
 ];
+
+/// Many cells are merged in buckets of about this many, on all threads, each within the CPU's cache.
+const BUCKET_CELLS: usize = 1 << 16;
+const MOST_BUCKETS: usize = 256;
 
 /// Its inputs start with the keys.
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,6 +67,15 @@ impl Cells {
 
     pub fn patterns(&self) -> &[u64] {
         self.0.column(0).as_primitive::<UInt64Type>().values()
+    }
+
+    /// The cells of each bucket, by a hash of the first columns.
+    fn dealt(&self, columns: usize, buckets: usize) -> Result<Vec<UInt32Array>> {
+        let mut dealt = vec![Vec::new(); buckets];
+        for (cell, hash) in (0..).zip(hashes(&self.0.columns()[..columns], self.0.num_rows())?) {
+            dealt[hash as usize & (buckets - 1)].push(cell);
+        }
+        Ok(dealt.into_iter().map(UInt32Array::from).collect())
     }
 }
 
@@ -100,6 +115,26 @@ impl Aggregation {
 
     /// The cells of all the rows of some cells, of which there is at least one set.
     pub fn merge(&self, parts: &[Cells]) -> Result<Cells> {
+        let count: usize = parts.iter().map(|part| part.0.num_rows()).sum();
+        if count <= 4 * BUCKET_CELLS {
+            return self.merge_at_once(parts);
+        }
+        let buckets = count.div_ceil(BUCKET_CELLS).next_power_of_two().min(MOST_BUCKETS);
+        let dealt = parts.par_iter().map(|part| part.dealt(1 + self.keys.len(), buckets));
+        let dealt: Vec<_> = dealt.collect::<Result<_>>()?;
+        let merge = |bucket: usize| {
+            let own = |(part, rows): (&Cells, &Vec<UInt32Array>)| {
+                take_record_batch(&part.0, &rows[bucket]).map(Cells)
+            };
+            let own: Vec<_> = parts.iter().zip(&dealt).map(own).try_collect()?;
+            Ok(self.merge_at_once(&own)?.0)
+        };
+        let merged: Vec<Result<_>> = (0..buckets).into_par_iter().map(merge).collect();
+        let merged: Vec<RecordBatch> = merged.into_iter().try_collect()?;
+        Ok(Cells(concat_batches(merged[0].schema_ref(), &merged)?))
+    }
+
+    fn merge_at_once(&self, parts: &[Cells]) -> Result<Cells> {
         let column = |at| concat(&parts.iter().map(|part| &**part.0.column(at)).collect_vec());
         let columns: Vec<ArrayRef> = (0..parts[0].0.num_columns()).map(column).try_collect()?;
         let (keys, partials) = columns.split_at(1 + self.keys.len());
@@ -166,7 +201,7 @@ impl Aggregation {
     ) -> Result<RecordBatch> {
         let mut columns = take_arrays(keys, &groups.firsts, None)?;
         let options = Some(SortOptions::default().nulls_last());
-        let order =
+        let by =
             columns.iter().map(|key| SortColumn { values: key.clone(), options }).collect_vec();
         if self.count(groups) == 0 {
             columns
@@ -176,11 +211,8 @@ impl Aggregation {
         for (mut accumulator, call) in all.into_iter().zip(&self.calls.all) {
             columns.push(cast(&accumulator.evaluate(EmitTo::All)?, &call.data_type)?);
         }
-        let table = batch_of(columns, self.count(groups))?;
-        if order.is_empty() {
-            return Ok(table);
-        }
-        Ok(take_record_batch(&table, &lexsort_to_indices(&order, None)?)?)
+        let rows = self.count(groups);
+        batch_of(take_all(&columns, &order(&by, rows)?)?, rows)
     }
 }
 
@@ -208,10 +240,8 @@ fn in_call_order(
         return Ok(None);
     }
     let keys = call.order_bys.iter().map(|key| key.evaluate_to_sort_column(batch));
-    let mut keys: Vec<SortColumn> = keys.try_collect()?;
-    let places = UInt64Array::from_iter_values(0..ids.len() as u64);
-    keys.push(SortColumn { values: Arc::new(places), options: None });
-    let order = lexsort_to_indices(&keys, None)?;
+    let keys: Vec<SortColumn> = keys.try_collect()?;
+    let order = order(&keys, ids.len())?;
     let ids = order.values().iter().map(|row| ids[*row as usize]).collect();
     Ok(Some((take_record_batch(batch, &order)?, ids)))
 }

@@ -1,0 +1,67 @@
+//! `derive`'s windows against DataFusion's own window operator, which `sql` runs.
+
+use crate::harness::sheaf;
+
+/// `id` is the rows' order. The others repeat, and `x` and `n` have nulls.
+const TABLE: &str = r#"read("one.csv") | sql("""select value as id, value * 7919 % 1013 as key,
+    'k' || (value % 3) as kind, value * 31 % 97 as day, nullif(value * 13 % 50, 7) as n,
+    nullif(value * 17 % 64, 3) / 8 as x from range(20000)""")"#;
+
+/// The call, its partitions and order, and its frame.
+const WINDOWS: &[(&str, &str, &str)] = &[
+    ("lag(x)", "partition by key order by day", ""),
+    ("lag(n, 3, -1)", "partition by key order by day desc", ""),
+    ("lead(kind, 2, 'none')", "partition by kind, key % 5 order by n nulls first", ""),
+    ("lag(n, -2)", "partition by key order by day", ""),
+    ("row_number()", "partition by n order by kind", ""),
+    ("sum(n)", "partition by key order by day", "rows between 3 preceding and 1 preceding"),
+    ("avg(x)", "partition by key order by day", "rows between 2 following and 30 following"),
+    ("sum(x)", "partition by kind order by n", "rows between 1 preceding and unbounded following"),
+    ("max(x)", "partition by key order by day", "rows 4 preceding"),
+    ("first_value(n)", "partition by key order by day", "rows 2 preceding"),
+    ("ntile(4)", "partition by key order by day", ""),
+];
+
+/// Those to which tied rows are alike.
+const TIED: &[&str] = &[
+    "rank() over (partition by key order by n)",
+    "dense_rank() over (partition by kind order by x desc)",
+    "sum(n) over (partition by key order by kind)",
+    "avg(x) over (order by day range between current row and unbounded following)",
+    "sum(x) over (partition by key order by day range 10 preceding)",
+    "sum(n) over (partition by key)",
+    "sum(n) filter (where x > 2) over (partition by key order by day)",
+    "count(*) over ()",
+];
+
+#[test]
+fn windows_give_what_sql_gives_with_any_memory() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("one.csv"), "a\n1\n").unwrap();
+    let run = |pipeline: &str, memory| {
+        sheaf(folder.path(), &["run", "-", "--memory", memory], pipeline).ok()
+    };
+    run(&format!("{TABLE} | write('t.parquet')"), "1GB");
+    let calls = |ties: &str| {
+        let written =
+            |(call, over, frame): &(_, _, _)| format!("{call} over ({over}{ties} {frame})");
+        WINDOWS
+            .iter()
+            .map(written)
+            .chain(TIED.iter().map(|call| call.to_string()))
+            .enumerate()
+            .collect::<Vec<_>>()
+    };
+    let ours: Vec<_> = calls("").iter().map(|(at, call)| format!("w{at}: {call}")).collect();
+    let theirs: Vec<_> =
+        calls(", id").iter().map(|(at, call)| format!("{call} as w{at}")).collect();
+    let ours = format!("read('t.parquet') | derive({})", ours.join(", "));
+    let query = format!("select *, {} from input order by id", theirs.join(", "));
+    let theirs = run(&format!("read('t.parquet') | sql(\"{query}\")"), "64GB");
+    assert_eq!(theirs.lines().count(), 20_001);
+    for memory in ["1GB", "30MB"] {
+        let ours = run(&ours, memory);
+        assert_eq!(ours.lines().zip(theirs.lines()).find(|(ours, theirs)| ours != theirs), None);
+        assert_eq!(ours.len(), theirs.len());
+    }
+}
