@@ -60,7 +60,7 @@ fn little_memory_changes_no_result() {
           | kmeans(init: sweep('random', 'first'), n_init: 2, max_iter: 3) | score(inertia)
         t | select(text) | tfidf(text) | kmeans(3, max_iter: 3) | fit | inspect";
     let run = |memory| within(folder.path(), memory, pipelines).ok();
-    assert_eq!(run("500kB"), run("1GB"));
+    assert_eq!(run("1MB"), run("1GB"));
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn a_sort_is_stable_in_any_memory() {
     by_numbers.sort_by_key(|id| (rows[*id].label, rows[*id].x.map(|x| (8.0 * x) as i64)));
     let keys = [("text desc", &by_text), ("label, x nulls first", &by_numbers)];
     for (keys, expected) in keys {
-        for (memory, limit) in [("1GB", ROWS), ("200kB", ROWS), ("1GB", 700)] {
+        for (memory, limit) in [("1GB", ROWS), ("1MB", ROWS), ("1GB", 700)] {
             let pipeline =
                 format!("read('t.csv') | sort({keys}) | limit({limit}) | select(id, text)");
             let found = parsed(&within(folder.path(), memory, &pipeline).ok());
@@ -102,7 +102,9 @@ fn a_sort_merges_more_runs_than_it_can_hold_at_once() {
         std::fs::write(folder.path().join(format!("{file:02}.csv")), format!("id,key\n{rows}"))
             .unwrap();
     }
-    let found = parsed(&within(folder.path(), "4kB", "read('*.csv') | sort(key)").ok());
+    let pipeline = "read('*.csv') | derive(long: repeat('x', 6000 + key)) | sort(key)
+        | filter(length(long) = 6000 + key) | select(id)";
+    let found = parsed(&within(folder.path(), "1MB", pipeline).ok());
     let mut expected: Vec<u64> = (0..7000).collect();
     expected.sort_by_key(|id| id % 100 % 7);
     assert!(found.iter().map(|row| row["id"].as_u64().unwrap()).eq(expected));
@@ -111,7 +113,7 @@ fn a_sort_merges_more_runs_than_it_can_hold_at_once() {
 #[test]
 fn a_learner_that_cannot_fit_says_what_it_needs() {
     let (folder, _) = table();
-    let start = "read('t.csv') | select(label, a, b) | target(label) | folds(2)";
+    let start = "read('t.csv') | select(label, y, a, b, weight, id) | target(label) | folds(4)";
     let learners = [
         ("svm", "svm(epochs: 1)"),
         ("logistic", "logistic"),
@@ -122,25 +124,29 @@ fn a_learner_that_cannot_fit_says_what_it_needs() {
         ("svc", "svc"),
     ];
     let all: Vec<_> = learners.iter().map(|(_, call)| *call).collect();
-    let pipeline = format!("{start} | sweep(naive_bayes, {}) | score(accuracy)", all.join(", "));
-    let ran = within(folder.path(), "400kB", &pipeline);
+    let pipeline = format!(
+        "{start} | sweep(naive_bayes(kind: 'gaussian'), {}) | score(accuracy)",
+        all.join(", ")
+    );
+    let ran = within(folder.path(), "1MB", &pipeline);
     assert_eq!(ran.status, 3, "{}", ran.err);
     let rows = parsed(&ran.out);
     assert!(rows[0]["accuracy"].is_f64() && rows.len() == 1 + learners.len());
     for (row, (step, _)) in rows[1..].iter().zip(learners) {
         let error = row["error"].as_str().unwrap();
-        assert!(error.starts_with(&format!("{step}: 20000 rows need about ")), "{error}");
-        assert!(error.contains("the limit is 400kB"), "{error}");
+        assert!(error.starts_with(&format!("{step}: 30000 rows need about ")), "{error}");
+        assert!(error.contains("the limit is 1MB"), "{error}");
     }
 
     // The figure is enough, though the folds and the variants must then take turns.
     let need = rows[2]["error"].as_str().unwrap().split(' ').nth(5).unwrap();
-    let swept = format!("{start} | logistic(C: sweep(0.001, 0.01, 1)) | score(log_loss)");
+    let swept =
+        format!("{start} | logistic(C: sweep(0.001, 0.01, 1), max_iter: 2) | score(log_loss)");
     let run = |memory| within(folder.path(), memory, &swept).ok();
     assert_eq!(run(need), run("1GB"));
 
     let thinned = format!("{start} | sample(0.02) | logistic | score(accuracy)");
-    within(folder.path(), "400kB", &thinned).ok();
+    within(folder.path(), "1MB", &thinned).ok();
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! Numbers the terms in sorted order, and counts them in each row.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
@@ -7,6 +10,7 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 use super::SparseRows;
+use crate::simd::prefetch;
 
 /// A term's first 15 bytes and then its length, up to 16. Heads sort as their terms do, and most
 /// terms are no more than their head, so they compare without a visit to their text.
@@ -74,26 +78,38 @@ pub fn distinct<'a>(
         }
     });
     found.sort_unstable_by_key(|(head, _)| head.order());
-    settled(found)
+    let tied = found.chunk_by_mut(|a, b| a.0 == b.0);
+    tied.for_each(|tied| tied.sort_unstable_by_key(|(_, term)| *term));
+    found.into_iter().map(|(_, term)| term)
 }
 
 /// Each term of some sorted lists once, sorted.
 pub fn union<'a>(
     lists: impl Iterator<Item = impl Iterator<Item = &'a str>>,
 ) -> impl Iterator<Item = &'a str> {
-    let mut terms = Vec::new();
-    lists.for_each(|list| terms.extend(list.map(|term| (Head::of(term), term))));
-    // This sort finds the lists' runs, and only merges them.
-    terms.sort_by_key(|(head, _)| head.order());
-    settled(terms)
-}
-
-/// Puts in order the long terms whose sorted heads are equal, and leaves out repeats.
-fn settled(mut terms: Vec<(Head, &str)>) -> impl Iterator<Item = &str> {
-    let tied = terms.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| !tied[0].0.is_whole());
-    tied.for_each(|tied| tied.sort_unstable_by_key(|(_, term)| *term));
-    terms.dedup_by(|a, b| a.0 == b.0 && (a.0.is_whole() || a.1 == b.1));
-    terms.into_iter().map(|(_, term)| term)
+    // A list's next term: its head, its text if the head is not all of it, and the list.
+    type Next<'a> = Reverse<(u128, Option<&'a str>, usize)>;
+    let next = |list: usize, term: &'a str| -> Next {
+        let head = Head::of(term);
+        Reverse((head.order(), (!head.is_whole()).then_some(term), list))
+    };
+    let mut lists: Vec<_> = lists.map(Iterator::peekable).collect();
+    let firsts = lists.iter_mut().enumerate().filter_map(|(at, list)| Some(next(at, list.peek()?)));
+    let (mut heap, mut last) = (firsts.collect::<BinaryHeap<_>>(), None);
+    std::iter::from_fn(move || {
+        loop {
+            let mut least = heap.peek_mut()?;
+            let Reverse((head, text, list)) = *least;
+            let term = lists[list].next();
+            match lists[list].peek() {
+                Some(following) => *least = next(list, following),
+                None => drop(PeekMut::pop(least)),
+            }
+            if last.replace((head, text)) != Some((head, text)) {
+                return term;
+            }
+        }
+    })
 }
 
 /// Finds a term's place in a list of distinct terms.
@@ -105,6 +121,8 @@ pub struct Index {
 
 /// Terms are hashed this many at a time and then looked up, so that their cache misses overlap.
 const LOOKUPS: usize = 256;
+/// An index of more terms than this does not stay in the cache.
+const CACHED: usize = 1 << 17;
 const UNKNOWN: u32 = u32::MAX;
 
 impl Index {
@@ -139,6 +157,9 @@ impl Index {
             if hashed.is_empty() {
                 return counted(ids, offsets);
             }
+            if self.heads.len() > CACHED {
+                self.fetch_likely(&listed, &hashed);
+            }
             ids.extend(hashed.drain(..).map(|token| {
                 let found = token.and_then(|(hash, head, term)| {
                     self.table.find(hash, |&id| {
@@ -148,6 +169,22 @@ impl Index {
                 found.map_or(UNKNOWN, |id| *id)
             }));
         }
+    }
+
+    /// Starts to load what finding these terms will read. Nothing here waits on a comparison.
+    fn fetch_likely<'a>(
+        &self,
+        listed: impl Fn(u32) -> &'a str,
+        terms: &[Option<(u64, Head, &str)>],
+    ) {
+        let (mut long, mut count) = ([0; LOOKUPS], 0);
+        for (hash, head, _) in terms.iter().flatten() {
+            let id = self.table.iter_hash(*hash).next().copied().unwrap_or(0);
+            prefetch(bytemuck::bytes_of(&self.heads[id as usize].0));
+            long[count] = id;
+            count += usize::from(!head.is_whole());
+        }
+        long[..count].iter().for_each(|id| prefetch(listed(*id).as_bytes()));
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeStringArray, ListArray, StringViewArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, LargeStringArray, LargeStringBuilder, ListArray, StringViewArray,
+};
 use arrow::compute::{cast, take};
 use serde::{Deserialize, Serialize};
 use sheaf_kernels::text::dictionary::{self, Index};
@@ -21,18 +23,20 @@ operator!(Dictionary, "dictionary", "list the terms");
 impl Sum for Dictionary {
     fn partial(batch: &Batch<Self>, block: &Block) -> Outputs {
         let (_, tokens) = tokens(block.array(0))?;
-        batch.each(|_| Ok(state(dictionary::distinct(tokens.iter().flatten(), tokens.len()))))
+        let terms = || dictionary::distinct(tokens.iter().flatten(), tokens.len());
+        batch.each(|_| Ok(Arc::new(LargeStringArray::from_iter_values(terms()))))
     }
 
     fn merge(&self, partials: &[State]) -> Result<ArrayRef> {
         let partials: Vec<_> = partials.iter().map(terms).collect::<Result<_>>()?;
+        let count = partials.iter().map(|terms| terms.len()).sum();
+        let bytes = partials.iter().map(|terms| terms.values().len()).sum();
+        // Room that is never written to costs nothing, and growing would copy.
+        let mut all = LargeStringBuilder::with_capacity(count, bytes);
         let lists = partials.into_iter().map(|terms| (0..terms.len()).map(|at| terms.value(at)));
-        Ok(state(dictionary::union(lists)))
+        dictionary::union(lists).for_each(|term| all.append_value(term));
+        Ok(Arc::new(all.finish()))
     }
-}
-
-fn state<'a>(terms: impl Iterator<Item = &'a str>) -> ArrayRef {
-    Arc::new(LargeStringArray::from_iter_values(terms))
 }
 
 pub fn terms(state: &State) -> Result<&LargeStringArray> {
