@@ -27,8 +27,14 @@ RUNS = {
     "ridge": ("narrow.csv", f"{RIDGE} | ridge | fit | inspect"),
     "ridge-best": ("narrow.parquet", f"{RIDGE} | {TUNED} | best | inspect"),
     "ridge-wide": ("wide.parquet", f"{RIDGE} | {TUNED} | best | inspect"),
-    "gaussian": ("narrow.parquet", f"{BAYES} | folds(5) | naive_bayes(kind: 'gaussian') | score(f1_macro)"),
-    "gaussian-wide": ("wide.csv", f"{BAYES} | naive_bayes(kind: 'gaussian') | fit | save('memory-out.model')"),
+    "gaussian": (
+        "narrow.parquet",
+        f"{BAYES} | folds(5) | naive_bayes(kind: 'gaussian') | score(f1_macro)",
+    ),
+    "gaussian-wide": (
+        "wide.csv",
+        f"{BAYES} | naive_bayes(kind: 'gaussian') | fit | save('memory-out.model')",
+    ),
     "bayes-text": ("text.csv", f"{WORDS} | score(accuracy)"),
     "kmeans": ("narrow.parquet", f"{KMEANS} | score(inertia)"),
     "kmeans-wide": ("wide.parquet", f"{KMEANS} | score(inertia) | best | inspect"),

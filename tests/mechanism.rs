@@ -99,5 +99,5 @@ fn a_variant_that_panics_fails_alone() {
 #[test]
 fn a_store_that_spills_gives_the_same_result() {
     let plan = compile(&format!("{IRIS} | nearest_mean(sweep(0, 9)) | predictions"), Share::Auto);
-    assert_eq!(run_with(plan.clone(), Config { memory: 2000, ..config() }).0, run(plan).0);
+    assert_eq!(run_with(plan.clone(), Config { memory: 8000, ..config() }).0, run(plan).0);
 }

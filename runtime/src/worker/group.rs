@@ -44,6 +44,9 @@ impl<'a, 'b> Group<'a, 'b> {
         let (run, node) = (blocks.run, &blocks.run.plan()[call.first]);
         let goals: Vec<NodeId> = call.inputs.iter().copied().chain(node.rows).collect();
         let group = Self { blocks, call, claim, program: run.program(&goals) };
+        if blocks.are_few {
+            return Ok(group);
+        }
         group.raise(|measured| {
             let keys = node.by.map(|by| run.length(Some(by.keys)));
             measured.need(&call.runner, call.members, keys, run.length(node.classes))
@@ -52,9 +55,6 @@ impl<'a, 'b> Group<'a, 'b> {
     }
 
     fn raise(&self, bytes: impl Fn(&Measured) -> f64) -> Result<()> {
-        if self.blocks.are_few {
-            return Ok(());
-        }
         let known = lock(&self.blocks.measured).get(self.call.inputs).cloned();
         let measured = known.map_or_else(|| self.measure(), Ok)?;
         lock(&self.blocks.measured).insert(self.call.inputs.to_vec(), measured.clone());
@@ -106,6 +106,10 @@ impl Rows for Group<'_, '_> {
     }
 
     fn hold(&self, peak: &dyn Fn(Shape) -> f64) -> Result<()> {
+        let share = self.blocks.run.worker.config.machine().task_memory;
+        if self.blocks.are_few && peak(Shape::default()) < share / 2.0 {
+            return Ok(());
+        }
         self.raise(|measured| peak(measured.shape()))
     }
 }

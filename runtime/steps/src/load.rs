@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Float64Array, ListArray, StructArray, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Float64Array, ListArray, StructArray, UInt32Array, new_empty_array,
+};
 use arrow::buffer::{OffsetBuffer, ScalarBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{
@@ -13,7 +15,7 @@ use sheaf_kernels::block::{self, Affine, Feature, Numbers, Values};
 use sheaf_kernels::features::rowwise;
 use sheaf_kernels::simd::vectorized;
 
-use crate::operator::{Column, Error, Result, State};
+use crate::operator::{Block, Column, Error, Result, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Nulls {
@@ -44,6 +46,15 @@ impl Loaded {
         });
         let rows = columns.first().map_or(0, |column| column.array.len());
         Ok(Self { rows, columns: held.collect::<Result<_>>()? })
+    }
+
+    /// A block's first input, and the block with only the names of those columns: one that had to be
+    /// cast is then not held twice.
+    pub fn taken_from(mut block: Block, nulls: Nulls) -> Result<(Self, Block)> {
+        let (loaded, none) = (Self::new(block.list(0), nulls)?, new_empty_array(&DataType::Null));
+        block.inputs[0] =
+            block.list(0).iter().map(|column| column.with_array(none.clone())).collect();
+        Ok((loaded, block))
     }
 
     pub fn block(&self) -> Result<block::Block<'_>> {

@@ -18,16 +18,17 @@ pub struct Training {
 }
 
 impl Training {
-    /// The blocks, and the kernels' own copy of their numbers.
+    /// The blocks, and a renumbered copy of their sparse entries, which take 12 bytes.
     pub fn bytes(shape: Shape) -> f64 {
-        shape.bytes() + shape.rows * (24.0 + 4.0 * shape.width)
+        shape.bytes()
+            + shape.rows * (24.0 + 3.0 * shape.width * (shape.number_bytes - 8.0).max(0.0))
     }
 
     pub fn load(rows: &dyn Rows) -> Result<Self> {
         rows.hold(&Self::bytes)?;
         let load = |index| {
-            let block = rows.block(index)?;
-            Loaded::new(block.list(0), Nulls::Refuse).map(|loaded| (block, loaded))
+            Loaded::taken_from(rows.block(index)?, Nulls::Refuse)
+                .map(|(loaded, block)| (block, loaded))
         };
         let blocks: Vec<Result<_>> = (0..rows.blocks()).into_par_iter().map(load).collect();
         let mut blocks = blocks.into_iter().collect::<Result<Vec<_>>>()?;
@@ -53,7 +54,7 @@ impl Training {
     }
 
     /// What `fit` makes of the rows, and how their sparse features were renumbered for it.
-    pub fn fit<T>(&self, fit: impl FnOnce(&Design) -> Result<T, Unfit>) -> Result<(T, Compaction)> {
+    pub fn fit<T>(&self, fit: impl FnOnce(&Design) -> Result<T>) -> Result<(T, Compaction)> {
         let blocks = self.features()?;
         let compaction = Compaction::learn(&blocks);
         let renumbered: Vec<_> = blocks.iter().map(|block| compaction.apply(block)).collect();
@@ -108,5 +109,5 @@ pub fn by_gram_or_rows<O, T>(
         return Ok((from_gram(&gram)?, Compaction::default()));
     }
     let training = training.map_or_else(|| Training::load(rows), Ok)?;
-    training.fit(|design| from_rows(design, &training.floats(1).unwrap_or_default()))
+    training.fit(|design| Ok(from_rows(design, &training.floats(1).unwrap_or_default())?))
 }

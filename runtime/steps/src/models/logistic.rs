@@ -67,13 +67,14 @@ impl Operator for Logistic {
         "minimize the log loss".into()
     }
 
-    fn cost(&self, Shape { rows, width, .. }: Shape) -> Cost {
+    fn cost(&self, shape @ Shape { rows, width, .. }: Shape) -> Cost {
         // A Hessian grows with the square of the width, until a cheaper method takes over.
         let each = rows * (1.2e-8 + width * (1.2e-9 + 3e-11 * width.min(800.0)));
         Cost {
             shared: 5e-9 * rows * width,
             each: if self.l1_ratio > 0.0 { 2.0 * each } else { each },
-            bytes: rows * (24.0 + width * if self.l1_ratio > 0.0 { 20.0 } else { 8.0 }),
+            bytes: Training::bytes(shape)
+                + if self.l1_ratio > 0.0 { 12.0 * rows * width } else { 0.0 },
             bytes_each: 8.0 * (rows + width * (24.0 + width.min(4096.0))),
             per_class: true,
             spreads: true,
@@ -87,8 +88,15 @@ impl Gather for Logistic {
             |&Logistic { c, l1_ratio, max_iter, tol }| Variant { c, l1_ratio, max_iter, tol };
         let variants: Vec<_> = batch.variants.iter().map(|variant| kernel(variant.op)).collect();
         let training = Training::load(rows)?;
-        let (fitted, compaction) =
-            training.fit(|design| fit(design, &training.labels(), &variants))?;
+        let labels = training.labels();
+        let classes = labels.iter().max().map_or(1, |last| last + 1);
+        let (fitted, compaction) = training.fit(|design| {
+            // Sparse rows do not show how many weights there are. A search keeps 24 sets of them.
+            let weights = design.width() as f64 * f64::from(if classes > 2 { classes } else { 1 });
+            let sets = (24 + variants.len()) as f64;
+            rows.hold(&|shape| Training::bytes(shape) + 8.0 * weights * sets)?;
+            Ok(fit(design, &labels, &variants)?)
+        })?;
         let note = "{} fits of `logistic` did not converge; raise `max_iter`, or lower `C`";
         let records = functions::records(fitted.models, &compaction, batch.task, note).into_iter();
         functions::finish(records.map(|record| record.numbers("classes", fitted.classes.clone())))

@@ -92,6 +92,11 @@ impl Operator for Pegasos {
 impl Gather for Pegasos {
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
         let training = Training::load(rows, true)?;
+        // Sparse rows do not show how many weights there are. At least 16 lanes train at once.
+        let lanes = batch.variants.len()
+            * if training.classes.len() > 2 { training.classes.len() } else { 1 };
+        let weights = (training.layout.width() * (4 * lanes + 8 * 16)) as f64;
+        rows.hold(&|shape| batch.variants[0].op.cost(shape).bytes + weights)?;
         let layout = matrices::layout_array(&training.layout);
         by_groups(
             batch,

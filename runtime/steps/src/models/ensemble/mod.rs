@@ -67,10 +67,7 @@ impl Group {
         states: &[State],
         bin: impl FnOnce(&[Block]) -> Result<Bins, TooLarge>,
     ) -> Result<Self> {
-        let fetch = |index| {
-            let block = rows.block(index)?;
-            Ok((Loaded::new(block.list(0), Nulls::AsNan)?, block))
-        };
+        let fetch = |index| Loaded::taken_from(rows.block(index)?, Nulls::AsNan);
         let fetched: Vec<Result<_>> = (0..rows.blocks()).into_par_iter().map(fetch).collect();
         let mut fetched =
             fetched.into_iter().collect::<Result<Vec<(Loaded, operator::Block)>>>()?;
