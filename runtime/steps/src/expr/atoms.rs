@@ -227,7 +227,7 @@ impl Call {
 /// The aggregate or window call that starts at `at`, and where it ends.
 pub(super) fn call_at(atoms: &[Atom], at: usize) -> Option<(Call, usize)> {
     let is = |at: usize, text| atoms.get(at).is_some_and(|atom| atom.is(text));
-    let name = atoms[at].name().filter(|_| is(at + 1, "("))?;
+    let name = atoms[at].name().filter(|_| is(at + 1, "(") && !is(at, "filter"))?;
     let mut end = closing(atoms, at + 1) + 1;
     loop {
         end = if is(end, "within") && is(end + 1, "group") && is(end + 2, "(") {
