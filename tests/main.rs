@@ -17,6 +17,7 @@ mod peers;
 mod programs;
 mod properties;
 mod render;
+mod report;
 mod saved;
 mod search;
 mod serve;

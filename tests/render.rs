@@ -171,13 +171,13 @@ fn hostile_names_stay_text() {
 
         let svg = render(&plan, Format::Svg, View::default());
         let svg = Document::parse(&svg).unwrap();
-        let drawn = ["", "svg", "g", "title", "rect", "path", "text", "tspan"];
+        let drawn = ["", "svg", "style", "g", "title", "rect", "path", "text", "tspan"];
         assert!(svg.descendants().all(|node| drawn.contains(&node.tag_name().name())));
         let start: String = name.chars().take(7).collect();
         let shown =
             |node: &Node| node.has_tag_name("tspan") && node.text().unwrap().starts_with(&start);
         let label = svg.descendants().find(shown).unwrap().text().unwrap();
-        assert!(label.chars().count() < 50, "{label}");
+        assert!(label.chars().count() < 80, "{label}");
 
         let (nodes, edges) = parse_dot(&render(&plan, Format::Dot, View::default()));
         assert_eq!((nodes.len(), edges), (3, 2));
@@ -209,6 +209,25 @@ fn a_stack_adds_up_what_was_measured() {
     assert!(render(&plan, Format::Svg, View::default()).contains("2,000 rows, 16 kB, 1.2 s"));
 }
 
+#[test]
+fn what_was_cached_and_what_failed_are_marked() {
+    let mut plan = filters(1);
+    let stats = [
+        Stats { cached: true, ..Stats::default() },
+        Stats { runs: 1, failed: true, ..Stats::default() },
+        Stats { runs: 1, ..Stats::default() },
+    ];
+    plan.units.iter_mut().zip(stats).for_each(|(unit, stats)| unit.stats = Some(stats));
+    let svg = render(&plan, Format::Svg, View::default());
+    let svg = Document::parse(&svg).unwrap();
+    let saying = |words: &str| -> Vec<bool> {
+        let says = |node: Node| node.has_tag_name("text") && node.text() == Some(words);
+        of_class(&svg, "card").iter().map(|card| card.descendants().any(says)).collect()
+    };
+    assert_eq!(saying("from the cache"), [true, false, false]);
+    assert_eq!(saying("failed"), [false, true, false]);
+}
+
 /// A card's left, top, right and bottom.
 fn bounds(card: &Node) -> [f64; 4] {
     let rect = card.children().find(|node| node.has_tag_name("rect")).unwrap();
@@ -219,7 +238,8 @@ fn bounds(card: &Node) -> [f64; 4] {
 
 /// The boxes that hold an edge's pieces. A curve stays within its control points.
 fn pieces(edge: &Node) -> Vec<[f64; 4]> {
-    let numbers = edge.attribute("d").unwrap().split(['M', 'V', 'C', ' ']).flat_map(str::parse);
+    let line = edge.first_element_child().unwrap();
+    let numbers = line.attribute("d").unwrap().split(['M', 'V', 'C', ' ']).flat_map(str::parse);
     let n: Vec<f64> = numbers.collect();
     let (mut x, mut y) = (n[0], n[2]);
     let mut pieces = vec![[x, n[1], x, y]];

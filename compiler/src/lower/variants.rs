@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::assignment::Pick;
-use super::{Assignment, Compiler, Frame, Lowered, Lowering, Stop};
+use super::{Assignment, Compiler, Effort, Frame, Lowered, Lowering, Stop};
 use crate::check::{Call, Link};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::graph::{Owner, unite};
@@ -67,17 +67,19 @@ impl Lowering<'_, '_> {
     /// Says that a query joins variants. It lists its tables and its states variant by variant,
     /// equally many for each.
     pub fn joins(&mut self, query: NodeId, variants: usize) {
-        self.join(query, (0..variants).collect(), false);
+        self.join(query, (0..variants).collect(), None);
     }
 
     /// The same for one round of a search, which has these of all its variants.
-    pub fn joins_round(&mut self, query: NodeId, variants: &[usize]) {
-        self.join(query, variants.to_vec(), true);
+    pub fn joins_round(&mut self, query: NodeId, variants: &[usize], effort: Effort) {
+        self.join(query, variants.to_vec(), Some(effort));
     }
 
-    fn join(&mut self, query: NodeId, members: Vec<usize>, is_round: bool) {
+    fn join(&mut self, query: NodeId, members: Vec<usize>, round: Option<Effort>) {
+        let (is_round, earlier_folds) =
+            (round.is_some(), usize::from(round == Some(Effort::OtherFolds)));
         let name = self.compiler.program.statements[self.call.statement].name.clone();
-        let sweep = Sweep { id: self.span().into(), name, query, members, is_round };
+        let sweep = Sweep { id: self.span().into(), name, query, members, is_round, earlier_folds };
         self.compiler.collectors.push(sweep);
     }
 

@@ -37,14 +37,21 @@ impl Plan {
         }
     }
 
-    /// The folds of the plan that a unit came from.
+    /// The plan that a unit came from.
+    pub fn leg_of(&self, unit: UnitId) -> Leg {
+        let leg = self.legs.iter().find(|leg| leg.units.contains(&unit.0));
+        leg.cloned().unwrap_or_else(|| self.leg_after(0, 0, 0))
+    }
+
     pub fn folds_around(&self, unit: UnitId) -> usize {
-        self.legs.iter().find(|leg| leg.units.contains(&unit.0)).map_or(self.folds, |leg| leg.folds)
+        self.leg_of(unit).folds
     }
 
     pub fn followed_by(mut self, mut next: Plan) -> Plan {
         let leg = next.leg_after(self.units.len(), self.outputs.len(), self.sweeps.len());
         self.legs = self.legs().iter().cloned().chain([leg]).collect();
+        let earlier = next.sweeps.iter().map(|sweep| sweep.earlier_folds).max().unwrap_or(0);
+        self.folds = self.folds.max(earlier + next.folds);
         self.variants += new_variants(&self.sweeps, &next.sweeps);
 
         let counts = (self.nodes.len(), self.units.len(), self.jobs.len(), self.outputs.len());
@@ -77,7 +84,7 @@ impl Plan {
         for (worker, effort) in next.workers {
             *self.workers.entry(worker).or_default() += effort;
         }
-        Plan { folds: self.folds.max(next.folds), waiting: next.waiting, ..self }
+        Plan { waiting: next.waiting, ..self }
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Sweep {
     pub members: Vec<usize>,
     /// It is one round of a search, and others have the same `id`.
     pub is_round: bool,
+    /// The folds that earlier rounds scored, and that this one adds to.
+    pub earlier_folds: usize,
 }
 
 /// A table that only the picture or the report of a run reads.

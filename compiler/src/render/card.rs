@@ -8,10 +8,10 @@ use super::sections::Section;
 use super::stack::Stack;
 use super::words::{self, common_label, counted, number, some_of};
 use crate::diagnostic::printable;
-use crate::plan::{Output, Unit, UnitId};
+use crate::plan::{Output, Plan, Unit, UnitId, UnitKind};
 
 /// The most columns that a label, and a name, may take on a card.
-const LABEL: usize = 64;
+const LABEL: usize = 72;
 const NAME: usize = 24;
 
 /// A box: a stack of units, an output or a decision.
@@ -25,8 +25,10 @@ pub struct Card {
     pub label: String,
     /// Its kind and id.
     pub tag: String,
-    /// The lines under its title.
+    /// Under its title, side by side if there is room.
     pub notes: Vec<String>,
+    /// What its shuffles chose.
+    pub choice: Option<String>,
     pub marks: Vec<Mark>,
     /// Once there is a winner, the axes are here and not among the marks.
     pub values: Vec<Value>,
@@ -86,12 +88,14 @@ pub enum Sharing {
 }
 
 impl Sharing {
-    fn of(unit: &Unit, section: &Section) -> Self {
+    fn of(unit: &Unit, plan: &Plan) -> Self {
+        // A shuffle has no results of its own: it passes on as many as it is given.
+        let given = unit.inputs.iter().filter(|_| unit.kind == UnitKind::Shuffle);
+        let width = given.map(|input| plan[*input].width).fold(unit.width, usize::max);
         match unit.variants {
-            _ if section.is_sequel => Self::None,
             ..=1 => Self::None,
-            variants if unit.width >= variants => Self::Fused,
-            variants if unit.width > 1 || variants < section.variants_at(unit) => Self::Some,
+            variants if width >= variants => Self::Fused,
+            variants if width > 1 || variants < plan.leg_of(unit.id).variants => Self::Some,
             _ => Self::All,
         }
     }
@@ -111,7 +115,8 @@ impl Card {
         let won = outline.won_through(stack);
         let value = |axis: String| {
             let mut values = won.iter().flat_map(|standing| &standing.values);
-            let won = values.find(|(name, _)| printable(name) == axis).map(|(_, v)| printable(v));
+            let won =
+                values.find(|(name, _)| printable(name) == axis).map(|(_, v)| words::setting(v));
             Value { axis, won }
         };
         let mut marks = Vec::from_iter(stack.loops().then_some(Mark::Loop));
@@ -124,18 +129,23 @@ impl Card {
             false => marks.extend(axes.iter().map(|axis| Mark::axis(axis))),
         }
         let is_swept = !section.is_sequel && outline.plan.variants > 1;
-        let notes = [is_swept.then(|| stack.service()), stack.choice(), stack.measured()];
-        let sharing = stack.units.iter().map(|unit| Sharing::of(unit, section)).max();
+        let notes = [is_swept.then(|| stack.service()), stack.measured()];
+        let sharing = stack.units.iter().map(|unit| Sharing::of(unit, outline.plan)).max();
         let (is_stack, kind) = (stack.units.len() > 1, stack.kind());
-        let kind = if kind.contains('/') { counted(stack.units.len(), "unit") } else { kind };
+        let kind = if kind.contains('/') || (is_stack && !is_swept) {
+            counted(stack.units.len(), "unit")
+        } else {
+            kind
+        };
         Card {
             name: format!("unit_{}", stack.id().0),
-            shape: Shape::Units(sharing.unwrap_or(Sharing::None)),
+            shape: Shape::Units(sharing.filter(|_| is_swept).unwrap_or(Sharing::None)),
             units: stack.units.iter().map(|unit| unit.id).collect(),
             step: shortened(&stack.step(), NAME),
             label: shortened(&stack.label(), LABEL),
             tag: format!("{kind} #{}{}", stack.id().0, if is_stack { "…" } else { "" }),
             notes: notes.into_iter().flatten().collect(),
+            choice: stack.choice().filter(|_| !section.is_sequel),
             marks,
             values,
             failure: outline.failure(stack),
@@ -162,7 +172,7 @@ impl Card {
             (card.shape, card.is_stack) = (Shape::Decision, false);
             card.notes.push(match outputs.len() / names.len() {
                 1 => "decides what is planned next".into(),
-                times => format!("decided {times} times"),
+                times => format!("decided after each of {times} plans"),
             });
         }
         card

@@ -70,7 +70,12 @@ fn node(card: &Card) -> Stmt {
         Some(won) => format!("parts by {}: {won} won", value.axis),
         None => format!("parts by {}", value.axis),
     });
-    let lines = [&card.tag, &title].into_iter().chain(&card.notes).chain([&marks]).cloned();
+    let lines = [&card.tag, &title]
+        .into_iter()
+        .chain(&card.notes)
+        .chain(&card.choice)
+        .chain([&marks])
+        .cloned();
     let label =
         lines.chain(values).chain(card.failure.clone()).filter(|l| !l.is_empty()).join("\n");
     let (fill, ink) = fill_and_ink(card.shape);

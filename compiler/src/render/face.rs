@@ -21,6 +21,8 @@ const DEPTH: f64 = 6.0;
 const POINT: f64 = 14.0;
 /// The least room for the value beside an axis.
 const VALUE: f64 = 90.0;
+const LONG: f64 = 290.0;
+const BETWEEN: &str = "\u{a0} · \u{a0}";
 pub const DASHED: &str = r#"stroke-dasharray="5 3" stroke-width="1.5""#;
 
 /// A card, with its text broken into lines.
@@ -30,6 +32,8 @@ pub struct Face<'a> {
     /// The first follows the step's name.
     label: Vec<String>,
     tag: &'a str,
+    /// Marks that would otherwise need a line of their own.
+    beside_title: &'a [Mark],
     /// Words on the left, and marks on the right.
     lines: Vec<(String, &'a [Mark])>,
     failure: Vec<String>,
@@ -43,13 +47,15 @@ pub fn natural_width(card: &Card) -> f64 {
         Shape::Decision => notes.fold(bold_width(&card.step, TITLE), f64::max) + POINT,
         Shape::Units(_) => {
             let title = title_width(card) + width(&card.tag, SMALL) + 12.0;
-            let marks = notes.clone().next().unwrap_or(0.0) + marks_width(&card.marks) + 8.0;
+            let marks = width(&card.notes.join(BETWEEN), NOTE) + marks_width(&card.marks) + 8.0;
             let values = card.values.iter().map(|value| {
                 let won = value.won.as_ref().map_or(0.0, |won| bold_width(won, SMALL) + 30.0);
                 mark_width(&Mark::axis(&value.axis)) + won.max(VALUE)
             });
             let failure = card.failure.iter().map(|failure| bold_width(failure, NOTE) + 14.0);
-            notes.chain(values).chain(failure).fold(title.max(marks), f64::max)
+            // These take two lines sooner than make every card wide.
+            let long = card.choice.iter().map(|choice| width(choice, NOTE)).chain(failure);
+            values.chain(long.map(|width| width.min(LONG))).fold(title.max(marks), f64::max)
         }
     };
     (inner + 2.0 * PADDING + DEPTH).ceil()
@@ -70,11 +76,16 @@ impl<'a> Face<'a> {
         let label = wrapped(&card.label, &[beside / TITLE + 1e-6, inner / TITLE, inner / TITLE]);
 
         let rooms = [inner / NOTE + 1e-6; 3];
-        let notes = card.notes.iter().flat_map(|note| wrapped(note, &rooms));
+        let joined = [card.notes.join(BETWEEN)];
+        let notes = if width(&joined[0], NOTE) <= inner { &joined[..] } else { &card.notes };
+        let notes = notes.iter().chain(&card.choice).flat_map(|note| wrapped(note, &rooms));
         let mut lines: Vec<(String, &[Mark])> = notes.map(|line| (line, &[][..])).collect();
         let has_room = |words: &str| width(words, NOTE) + marks_width(&card.marks) + 8.0 <= inner;
+        let spare = beside - width(&card.label, TITLE);
+        let mut beside_title = &[][..];
         match lines.iter_mut().find(|(words, _)| has_room(words)) {
             Some((_, marks)) => *marks = &card.marks,
+            None if marks_width(&card.marks) <= spare => beside_title = &card.marks,
             None => {
                 let mut rest = &card.marks[..];
                 while !rest.is_empty() {
@@ -87,7 +98,7 @@ impl<'a> Face<'a> {
         }
         let rooms = [(inner - 14.0) / BOLDER / NOTE + 1e-6; 3];
         let failure = wrapped(card.failure.as_deref().unwrap_or_default(), &rooms);
-        Self { card, width: outer, label, tag, lines, failure }
+        Self { card, width: outer, label, tag, beside_title, lines, failure }
     }
 
     pub fn size(&self) -> Size {
@@ -149,6 +160,8 @@ impl<'a> Face<'a> {
         let label = self.label.first().map_or("", String::as_str);
         pen.title((left, y), TITLE, ink, &self.card.step, label);
         pen.text((right, y - 1.0), SMALL, ink, r#"text-anchor="end" opacity="0.75""#, self.tag);
+        let end = right - width(self.tag, SMALL) - PILL_GAP;
+        draw_marks(pen, self.beside_title, (end, y - 13.5), (fill, ink));
         for line in self.label.iter().skip(1) {
             y += LINE;
             pen.text((left, y), TITLE, ink, "", line);
@@ -158,11 +171,7 @@ impl<'a> Face<'a> {
             if !words.is_empty() {
                 pen.text((left, y - 0.5), NOTE, ink, r#"opacity="0.9""#, words);
             }
-            let mut x = right + PILL_GAP + 3.0 - marks_width(marks);
-            for mark in *marks {
-                draw_mark(pen, mark, (x, y - 12.5), (fill, ink));
-                x += mark_width(mark) + PILL_GAP;
-            }
+            draw_marks(pen, marks, (right + 3.0, y - 12.5), (fill, ink));
         }
         for value in &self.card.values {
             y += LINE + 3.0;
@@ -242,6 +251,14 @@ pub fn mark_width(mark: &Mark) -> f64 {
 
 fn marks_width(marks: &[Mark]) -> f64 {
     marks.iter().map(|mark| mark_width(mark) + PILL_GAP).sum()
+}
+
+fn draw_marks(pen: &mut Pen, marks: &[Mark], (right, y): (f64, f64), on: (Paint, Paint)) {
+    let mut x = right + PILL_GAP - marks_width(marks);
+    for mark in marks {
+        draw_mark(pen, mark, (x, y), on);
+        x += mark_width(mark) + PILL_GAP;
+    }
 }
 
 /// `on` is the fill and the ink of what it is drawn on.

@@ -91,9 +91,10 @@ impl Rows {
         Self { row_of, groups, has_bands }
     }
 
-    /// The most cards in any row, of the first `cards`.
-    pub fn abreast(&self, cards: usize) -> usize {
-        self.row_of[..cards].iter().counts().into_values().max().unwrap_or(1)
+    /// For each card, how many there are in its row.
+    pub fn abreast(&self) -> Vec<usize> {
+        let counts = self.row_of.iter().counts();
+        self.row_of.iter().map(|row| counts[row]).collect()
     }
 }
 

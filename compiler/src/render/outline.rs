@@ -10,14 +10,14 @@ use petgraph::graph::NodeIndex;
 use super::folding::{fold, stack_graph};
 use super::sections::{Section, section_of, sections};
 use super::stack::Stack;
-use super::words::{counted, decimal};
+use super::words::{counted, decimal, setting};
 use crate::diagnostic::printable;
 use crate::plan::{JobId, NodeId, Output, Paths, Plan, Standing, Unit, UnitId};
 
 pub struct Outline<'a> {
     pub plan: &'a Plan,
     pub sections: Vec<Section>,
-    /// In order of job, and each after its inputs.
+    /// In order of section and job, and each after its inputs.
     pub stacks: Vec<Stack<'a>>,
     /// For each unit, its place in `stacks`.
     places: Vec<usize>,
@@ -37,7 +37,8 @@ impl<'a> Outline<'a> {
         for unit in &plan.units {
             let stack = &mut stacks[folding[unit.id.0]];
             stack.units.push(unit);
-            stack.job = stack.job.min(unit.job);
+            let first = plan.units[plan.leg_of(unit.id).units.start].job;
+            stack.job = stack.job.min(JobId(unit.job.0.saturating_sub(first.0)));
         }
         // A stack's turn is its first unit's, unless it has to wait for an input.
         let mut turns: Vec<_> = stacks.iter().map(|stack| (stack.units[0].id, 0)).collect();
@@ -48,8 +49,9 @@ impl<'a> Outline<'a> {
                 turns[reader] = turns[reader].max((id, waits + 1));
             }
         }
-        let in_turn =
-            stacks.into_iter().zip(turns).sorted_by_key(|(stack, turn)| (stack.job, *turn));
+        let in_turn = stacks.into_iter().zip(turns).sorted_by_key(|(stack, turn)| {
+            (section_of(&sections, stack.units[0]), stack.job, *turn)
+        });
         let stacks: Vec<Stack> = in_turn.map(|(stack, _)| stack).collect();
         let mut places = vec![0; plan.units.len()];
         for (place, stack) in stacks.iter().enumerate() {
@@ -98,7 +100,7 @@ impl<'a> Outline<'a> {
     pub fn winners(&self) -> Vec<String> {
         let line = |(standing, _): &(&Standing, Paths)| {
             let mut values =
-                standing.values.iter().map(|(axis, value)| format!("{axis} = {value}"));
+                standing.values.iter().map(|(axis, value)| format!("{axis} = {}", setting(value)));
             let score = decimal(standing.score);
             printable(&format!("{}: {} {score}", values.join(", "), standing.metric))
         };

@@ -9,7 +9,7 @@ use super::card::Card;
 use super::headline;
 use super::outline::Outline;
 use super::sections::heading;
-use super::stack::{Stack, job_title};
+use super::stack::{MIXED, Stack, job_title};
 use super::words::{counted, is_decision};
 
 pub struct Picture {
@@ -66,8 +66,11 @@ impl Part {
         let mut cards = stacks.iter().map(card).collect_vec();
         let mut inputs = stacks.iter().map(|stack| own(outline.inputs(stack))).collect_vec();
         let mut bands: Vec<Band> = Vec::new();
-        for stacks in stacks.chunk_by(|a, b| a.job == b.job) {
+        // A box for a whole step runs in several jobs, so such boxes share one band.
+        let is_by_step = stacks.iter().any(|stack| section.is_sequel && stack.units.len() > 1);
+        for stacks in stacks.chunk_by(|a, b| is_by_step || a.job == b.job) {
             let (name, kind) = job_title(stacks);
+            let kind = if kind == MIXED { String::new() } else { kind };
             let start = bands.last().map_or(0, |band| band.cards.end);
             bands.push(Band { name, kind, cards: start..start + stacks.len() });
         }

@@ -14,8 +14,6 @@ pub struct Section {
     outputs: Range<usize>,
     /// Its plans, among those of the run.
     legs: Range<usize>,
-    /// For each of those: where its units end, and its variants.
-    variants: Vec<(usize, usize)>,
     is_search: bool,
     /// It follows another, and has no sweep of its own.
     pub is_sequel: bool,
@@ -34,7 +32,6 @@ pub fn sections(plan: &Plan) -> Vec<Section> {
             units: first.units.start..last.units.end,
             outputs: first.outputs.start..last.outputs.end,
             legs: start..start + legs.len(),
-            variants: legs.iter().map(|leg| (leg.units.end, leg.variants)).collect(),
             is_search: searches(first).next().is_some(),
             is_sequel: start > 0 && !is_swept,
         });
@@ -47,11 +44,6 @@ pub fn section_of(sections: &[Section], unit: &Unit) -> usize {
 }
 
 impl Section {
-    /// The variants of the plan that a unit came from.
-    pub fn variants_at(&self, unit: &Unit) -> usize {
-        self.variants.iter().find(|(end, _)| unit.id.0 < *end).map_or(0, |(_, variants)| *variants)
-    }
-
     /// What is only worked out to be shown is not shown as part of the plan.
     pub fn outputs<'a>(&self, plan: &'a Plan) -> impl Iterator<Item = &'a Output> + use<'a> {
         let outputs = plan.outputs[self.outputs.clone()].iter();

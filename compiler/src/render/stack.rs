@@ -7,13 +7,14 @@ use super::folding::operator;
 use super::words::{self, common_label, counted, number};
 use crate::bundles::Choice;
 use crate::diagnostic::printable;
-use crate::plan::{JobId, Plan, Stats, Unit, UnitId};
+use crate::plan::{JobId, Kind, Plan, Stats, Unit, UnitId, UnitKind};
 
 /// One unit, or several that are shown as one.
 pub struct Stack<'a> {
     pub plan: &'a Plan,
     pub units: Vec<&'a Unit>,
-    /// The job that it is shown under: its units' first, unless an input is shown later.
+    /// The job that it is shown under: its units' first, unless an input is shown later. Each plan of
+    /// a run counts from 0, so that a search's rounds line up.
     pub job: JobId,
 }
 
@@ -32,12 +33,14 @@ impl Stack<'_> {
 
     /// Empty if it would only repeat the step.
     pub fn label(&self) -> String {
-        let mut labels: IndexMap<_, Vec<&str>> = IndexMap::new();
-        for unit in &self.units {
-            labels.entry(operator(self.plan, unit)).or_default().push(&unit.label);
-        }
-        let label =
-            labels.into_values().map(|own| common_label(own.into_iter())).unique().join(", ");
+        // Of a whole step's units: the one that a shuffle feeds, or else the last with a story.
+        let is_fed =
+            |unit: &&&Unit| unit.inputs.iter().any(|id| self.plan[*id].kind == UnitKind::Shuffle);
+        let tells = |unit: &&&Unit| unit.nodes().any(|node| self.plan[node].kind != Kind::Filter);
+        let chief = self.units.iter().find(is_fed).or(self.units.iter().rfind(tells));
+        let chief = operator(self.plan, chief.unwrap_or(&self.units[0]));
+        let alike = self.units.iter().filter(|unit| operator(self.plan, unit) == chief);
+        let label = common_label(alike.map(|unit| unit.label.as_str()));
         if label == self.step() { String::new() } else { label }
     }
 
@@ -141,6 +144,8 @@ impl Stack<'_> {
     }
 }
 
+pub const MIXED: &str = "mixed";
+
 /// The name and the kind of the jobs that some stacks are shown under: `job 3` or `20 jobs`.
 pub fn job_title(stacks: &[Stack]) -> (String, String) {
     let jobs: IndexMap<JobId, &str> = stacks
@@ -153,5 +158,5 @@ pub fn job_title(stacks: &[Stack]) -> (String, String) {
         [first, second] => format!("jobs {}, {}", first.0, second.0),
         _ => counted(jobs.len(), "job"),
     };
-    (name, jobs.values().all_equal_value().map_or("mixed", |kind| kind).into())
+    (name, jobs.values().all_equal_value().map_or(MIXED, |kind| kind).into())
 }

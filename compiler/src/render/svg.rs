@@ -18,13 +18,16 @@ const HEADLINE: f64 = 22.0;
 const MARGIN: f64 = 24.0;
 /// The room for the jobs' names, between two panels, and after the last.
 const GUTTER: f64 = 88.0;
-const PANEL_GAP: f64 = 40.0;
+const PANEL_GAP: f64 = 56.0;
 const END: f64 = 14.0;
 /// What the cards of a picture 1,200 pixels wide have, and the unshared plan's share of that.
 const ROOM: f64 = 1200.0 - 2.0 * MARGIN - GUTTER - END;
 const UNSHARED_ROOM: f64 = 330.0;
+/// What a row leaves for the edges that pass through it.
+const PASSING: f64 = 24.0;
 const LEAST_INNER: f64 = 720.0;
-const WIDEST_CARD: f64 = 440.0;
+const WIDEST_CARD: f64 = 560.0;
+const ROOMY_CARD: f64 = 370.0;
 const NARROWEST_CARD: f64 = 300.0;
 /// A part with more cards than this is a map to scroll over, and its rows are as wide as they come.
 const MOST_ON_A_PAGE: usize = 80;
@@ -46,7 +49,10 @@ pub fn draw(picture: &Picture) -> String {
         let room = (inner - bold_width("winner", TITLE) - 10.0) / TITLE;
         for (at, line) in wrapped(winner, &[room; 3]).iter().enumerate() {
             y += if at == 0 { 25.0 } else { 20.0 };
-            pen.title((MARGIN, y), TITLE, pen::INK, if at == 0 { "winner" } else { "" }, line);
+            match at {
+                0 => pen.title((MARGIN, y), TITLE, pen::INK, "winner", line),
+                _ => pen.text((MARGIN, y), TITLE, pen::INK, "", line),
+            }
         }
     }
     y += 16.0;
@@ -76,8 +82,8 @@ impl<'a> Arranged<'a> {
         let cards = &part.panels[0].cards;
         let is_map = cards.len() > MOST_ON_A_PAGE;
         let rows = Rows::new(part, if is_map { usize::MAX } else { most_abreast });
-        let abreast = rows.abreast(cards.iter().take_while(|card| has_units(card)).count());
-        let set = |(panel, room): (&'a Panel, &f64)| faces(panel, *room, abreast);
+        let abreast = rows.abreast();
+        let set = |(panel, room): (&'a Panel, &f64)| faces(panel, *room, &abreast);
         let faces = part.panels.iter().zip(&rooms).map(set).collect_vec();
         let sized = |(faces, room): (&Vec<Face>, f64)| {
             (faces.iter().map(Face::size).collect(), if is_map { f64::INFINITY } else { room })
@@ -146,16 +152,26 @@ fn has_units(card: &Card) -> bool {
     matches!(card.shape, Shape::Units(_))
 }
 
-/// The cards of units all get one width, so that they stand in columns.
-fn faces(panel: &Panel, room: f64, abreast: usize) -> Vec<Face<'_>> {
-    // What is left over is for edges that pass.
-    let share = ((room - CARD_GAP * abreast as f64) / abreast as f64).floor();
-    let widest = panel.cards.iter().filter(|card| has_units(card)).map(natural_width);
-    let common = widest.fold(0.0, f64::max).min(share.clamp(NARROWEST_CARD, WIDEST_CARD));
-    // An even width keeps a card's sides on whole pixels.
-    let width =
-        |card| (if has_units(card) { common } else { natural_width(card) } / 2.0).ceil() * 2.0;
-    panel.cards.iter().map(|card| Face::new(card, width(card))).collect()
+/// The cards of units all get one width, so that they stand in columns; only a full row's are narrower.
+fn faces<'a>(panel: &'a Panel, room: f64, abreast: &[usize]) -> Vec<Face<'a>> {
+    let share = |cards: usize| {
+        ((room - PASSING) / cards as f64 - CARD_GAP).floor().clamp(NARROWEST_CARD, WIDEST_CARD)
+    };
+    let of_units = || panel.cards.iter().zip(abreast).filter(|(card, _)| has_units(card));
+    let columns = of_units().map(|(_, cards)| *cards).max().unwrap_or(1).min(2);
+    // The few that say the most take another line, sooner than make all the others wide.
+    let widths =
+        of_units().map(|(card, _)| natural_width(card)).sorted_by(f64::total_cmp).collect_vec();
+    let [usual, widest] =
+        [widths.get(widths.len() * 3 / 4), widths.last()].map(|w| *w.unwrap_or(&0.0));
+    let widest = widest.min(usual.max(ROOMY_CARD));
+    let face = |(card, cards): (&'a Card, &usize)| {
+        let common = widest.min(share(columns.max(*cards)));
+        let width = if has_units(card) { common } else { natural_width(card) };
+        // An even width keeps a card's sides on whole pixels.
+        Face::new(card, (width / 2.0).ceil() * 2.0)
+    };
+    panel.cards.iter().zip(abreast).map(face).collect()
 }
 
 fn draw_edge(pen: &mut Pen, (source, reader): (&Card, &Card), runs: &[Run]) {

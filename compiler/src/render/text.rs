@@ -30,8 +30,11 @@ pub fn list(outline: &Outline, compare: bool) -> String {
             let (name, kind) = job_title(stacks);
             lines.push(format!("{name}: {kind}"));
             for (stack, head) in stacks.iter().zip(&mut heads) {
-                let star = if outline.won_through(stack).is_some() { '*' } else { ' ' };
-                lines.push(format!("{head} {star}{}", facts(stack, compare)));
+                let head = match outline.won_through(stack) {
+                    Some(_) => format!("*{}", head.strip_prefix(' ').unwrap_or(&head)),
+                    None => head,
+                };
+                lines.push(format!("{head}  {}", facts(stack, compare)));
                 let notes = [stack.choice(), stack.measured(), outline.failure(stack)];
                 lines.extend(notes.iter().flatten().map(|note| format!("{:14}{note}", "")));
             }

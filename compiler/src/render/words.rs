@@ -97,8 +97,10 @@ pub fn choice(choice: &Choice) -> String {
 /// Rows, bytes and seconds, with what was expected: `60,000 rows, 47 MB, 1.2 s (est. 1.9 s)`.
 pub fn measured([rows, bytes, seconds]: [f64; 3], expected: [Option<f64>; 3]) -> String {
     let beside = |figure: String, expected: Option<String>| match expected {
-        Some(expected) => format!("{figure} (est. {expected})"),
-        None => figure,
+        Some(expected) if !figure.starts_with(&format!("{expected} ")) => {
+            format!("{figure} (est. {expected})")
+        }
+        _ => figure,
     };
     let count = |rows: f64| number(rows.round() as usize);
     let rows = (rows > 0.0).then(|| beside(counted(rows as usize, "row"), expected[0].map(count)));
@@ -110,6 +112,13 @@ pub fn measured([rows, bytes, seconds]: [f64; 3], expected: [Option<f64>; 3]) ->
 pub fn decimal(score: f64) -> String {
     let rounded: f64 = format!("{score:.3e}").parse().unwrap_or(score);
     format!("{rounded:?}")
+}
+
+/// A value on an axis. A range's values have more digits than anyone chose.
+pub fn setting(value: &str) -> String {
+    let fraction = value.parse().ok().filter(|_| value.contains('.'));
+    fraction
+        .map_or_else(|| printable(value), |number| decimal(number).trim_end_matches(".0").into())
 }
 
 fn time(seconds: f64) -> String {

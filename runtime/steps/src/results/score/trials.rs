@@ -25,9 +25,12 @@ pub fn run(
             None => assignment.clone(),
         }
     };
-    for (&at, new) in
-        chosen.iter().zip(ask(cx, upstream, chosen, chosen.iter().map(with_effort).collect())?)
-    {
+    for (&at, new) in chosen.iter().zip(ask(
+        cx,
+        upstream,
+        (chosen, effort),
+        chosen.iter().map(with_effort).collect(),
+    )?) {
         tried[at].scores = match (effort, &tried[at].scores, new) {
             (Effort::OtherFolds, Ok(first), Ok(others)) => Ok(first
                 .iter()
@@ -51,7 +54,7 @@ pub fn can_sift(variants: &Variants) -> bool {
 fn ask(
     cx: &mut Lowering,
     upstream: &Upstream,
-    chosen: &[usize],
+    (chosen, effort): (&[usize], Effort),
     variants: Vec<Assignment>,
 ) -> Lowered<Vec<Result<Scores>>> {
     let variants = cx.variants(upstream, Wanted::These(variants))?.all;
@@ -59,7 +62,7 @@ fn ask(
         variants.iter().flat_map(|variant| &variant.frame.model.scores).map(|score| score.state);
     let query =
         cx.query(Round { metrics: cx.frame.model.scores.len() }, &[], &states.collect_vec());
-    cx.joins_round(query, chosen);
+    cx.joins_round(query, chosen, effort);
     let column = cx.field(query, 0, "scores", types::TEXT);
     cx.frame.rows = query;
     let answer = cx.ask(&[column], "the search's next round")?;
