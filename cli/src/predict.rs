@@ -173,6 +173,10 @@ impl Catalog for Piped {
         self.files.inquire(question, sample)
     }
 
+    fn resolved(&self, path: &str) -> String {
+        self.files.resolved(path)
+    }
+
     fn covers(&self, pattern: &str, path: &str) -> bool {
         self.files.covers(pattern, path)
     }

@@ -29,6 +29,9 @@ pub trait Catalog {
         sample: Option<Sample>,
     ) -> Result<serde_json::Value, String>;
 
+    /// One spelling for all the paths that lead to one file, which need not exist yet.
+    fn resolved(&self, path: &str) -> String;
+
     /// Whether reading `pattern` takes in the file at `path`.
     fn covers(&self, pattern: &str, path: &str) -> bool;
 }

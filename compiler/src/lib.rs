@@ -191,6 +191,7 @@ fn attempt(
     options: &Options,
 ) -> Result<Unplanned, Vec<Diagnostic>> {
     let (program, mut errors) = check::check(input, language);
+    errors.extend(program.written_twice(catalog));
     let (compiler, waiting, failed) = Compiler::statements(&program, language, catalog, options);
     errors.extend(failed);
     let Compiler { graph, mut outputs, exhibits, collectors, .. } = compiler;

@@ -113,6 +113,10 @@ impl Catalog for Files {
         self.programs.answer(question, sample).map_err(|error| error.to_string())
     }
 
+    fn resolved(&self, path: &str) -> String {
+        sheaf_files::resolved(path)
+    }
+
     fn covers(&self, pattern: &str, path: &str) -> bool {
         sheaf_files::matches(pattern, path)
     }

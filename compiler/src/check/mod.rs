@@ -239,13 +239,9 @@ impl<'a> Checker<'a> {
             let help = "the variants go into one file, with a column for each axis";
             return Err(Diagnostic::new(path.span, "an output's path cannot be swept", help));
         };
-        let located = self.program.locate(text);
-        if self.program.writers.iter().any(|writer| program::is_same_path(&writer.path, &located)) {
-            let message = format!("\"{text}\" is written twice");
-            return Err(Diagnostic::new(path.span, message, "give each output a path of its own"));
-        }
+        let (path, span) = (self.program.locate(text), path.span);
         let statement = self.program.statements.len();
-        self.program.writers.push(Writer { path: located, statement });
+        self.program.writers.push(Writer { path, span, statement });
         Ok(())
     }
 

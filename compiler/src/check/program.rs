@@ -1,12 +1,13 @@
 //! Checked steps: what `check` gives and lowering reads.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use indexmap::IndexSet;
 
-use crate::diagnostic::{Source, Span};
+use crate::catalog::Catalog;
+use crate::diagnostic::{Diagnostic, Source, Span};
 use crate::signature::{self, Step, Type};
 use crate::sweep::{Axis, Run};
 use crate::value::{AxisId, Value, ValueKind};
@@ -41,6 +42,7 @@ pub(crate) struct Statement {
 
 pub(crate) struct Writer {
     pub path: String,
+    pub span: Span,
     pub statement: usize,
 }
 
@@ -106,11 +108,6 @@ impl Call {
     }
 }
 
-pub(super) fn is_same_path(a: &str, b: &str) -> bool {
-    let parts = |path| Path::new(path).components().filter(|part| part.as_os_str() != ".");
-    parts(a).eq(parts(b))
-}
-
 impl Program {
     pub(super) fn new(sources: &[Source], tables: usize) -> Self {
         Self {
@@ -139,6 +136,17 @@ impl Program {
             true => text.into(),
             false => self.folders[path.span.source].join(text).to_string_lossy().into_owned(),
         }
+    }
+
+    /// An error for each output whose file an earlier one writes.
+    pub fn written_twice(&self, catalog: &dyn Catalog) -> Vec<Diagnostic> {
+        let mut seen = HashSet::new();
+        let again = self.writers.iter().filter(|w| !seen.insert(catalog.resolved(&w.path)));
+        let error = |writer: &Writer| {
+            let message = format!("\"{}\" is written twice", writer.path);
+            Diagnostic::new(writer.span, message, "give each output a path of its own")
+        };
+        again.map(error).collect()
     }
 
     pub fn pipeline_before(&self, name: &str, span: Span) -> Option<&Rc<Chain>> {

@@ -7,11 +7,12 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::{CastOptions, can_cast_types, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use arrow::error::ArrowError;
+use arrow::util::display::array_value_to_string;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::cell::Declared;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, shown};
 use crate::source::{Description, Input, Piece, Reader};
 use crate::storage::FileId;
 
@@ -104,15 +105,15 @@ pub(crate) fn unite(
     }
     Ok(Description {
         names,
-        types: types.iter().map(typed_as_read).collect(),
+        types,
         pieces: files.into_iter().map(|(_, pieces)| pieces).collect(),
         reader: reader(all),
     })
 }
 
-/// The type that `read` gives a stored column. One with no type is text.
+/// The type that `read` gives a stored column.
 pub(crate) fn typed_as_read(stored: &DataType) -> DataType {
-    if stored.is_null() { DataType::Utf8View } else { plain(stored, &DataType::Utf8View) }
+    plain(stored, &DataType::Utf8View)
 }
 
 /// The type with one spelling for each kind of value, and `text` for all text.
@@ -181,18 +182,30 @@ pub(crate) fn conform(path: &str, array: ArrayRef, field: &Field) -> Result<Arra
     if array.data_type() == field.data_type() {
         return Ok(array);
     }
-    let fail = |cause: &dyn std::fmt::Display| {
-        Error::new(format!("{path}, column `{}`: {cause}", field.name()))
+    convert(&array, field.data_type())
+        .map_err(|(_, cause)| Error::new(format!("{path}, column `{}`: {cause}", field.name())))
+}
+
+/// The error is the first row whose value does not survive, and a message that shows it.
+pub(crate) fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, (usize, String)> {
+    let exactly = |array: &ArrayRef| {
+        let (converted, from) = (cast(array, to).ok()?, array.data_type());
+        let may_round = from.is_numeric() && !from.is_integer() && to.is_integer();
+        let floats = |array| cast(array, &DataType::Float64).ok();
+        (!may_round || floats(&converted)? == floats(array)?).then_some(converted)
     };
-    let converted = cast(&array, field.data_type()).map_err(|error| fail(&error))?;
-    let fractional = array.data_type().is_numeric() && !array.data_type().is_integer();
-    if fractional && field.data_type().is_integer() {
-        let floats = |array| cast(array, &DataType::Float64).map_err(|error| fail(&error));
-        if floats(&converted)? != floats(&array)? {
-            return Err(fail(&"it holds fractions, so it cannot be read as integers"));
-        }
-    }
-    Ok(converted)
+    exactly(array).ok_or_else(|| {
+        let row =
+            (0..array.len()).find(|row| exactly(&array.slice(*row, 1)).is_none()).unwrap_or(0);
+        let value = array_value_to_string(array, row).unwrap_or_default();
+        (
+            row,
+            format!(
+                "{} cannot be read as {to}; give the column another type in `types`",
+                shown(&value)
+            ),
+        )
+    })
 }
 
 /// Arrow's cast, failing where it would otherwise make a null.

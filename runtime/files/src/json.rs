@@ -13,6 +13,7 @@ use itertools::Itertools;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
 use crate::cell::{Conventions, Declared, Evidence, Kind};
+use crate::columns::convert;
 use crate::error::{Error, Result, shown};
 use crate::lines::in_blocks;
 use crate::source::{BLOCK_ROWS, Blocks, Description, Input, Reader};
@@ -41,6 +42,7 @@ pub(crate) fn describe(input: &Input) -> Result<Description> {
     let declared = input.options.declared(input.path, &names)?;
     // A number that is declared to be text keeps its own spelling.
     let stored = columns.values().zip(&declared).map(|(shape, declared)| match shape {
+        Shape::Null => DataType::Null,
         Shape::Number(_) if *declared == Some(Declared::Text) => DataType::Utf8View,
         shape => shape.stored(),
     });
@@ -54,9 +56,10 @@ pub(crate) fn describe(input: &Input) -> Result<Description> {
 pub(crate) fn read(
     chunk: Chunk,
     rows: u64,
-    stored: &Schema,
+    (stored, wanted): (&Schema, &Schema),
     columns: &[usize],
 ) -> Result<Blocks<'static>> {
+    let fields = columns.iter().map(|&column| wanted.field(column).clone()).collect_vec();
     let distinct = columns.iter().copied().sorted().dedup().collect_vec();
     let places =
         columns.iter().map(|column| distinct.partition_point(|other| other < column)).collect_vec();
@@ -64,7 +67,14 @@ pub(crate) fn read(
         distinct.iter().map(|&column| stored.field(column).clone()).collect_vec(),
     ));
     Ok(in_blocks(chunk, rows, is_row, move |chunk, lines| match decode(&schema, lines) {
-        Ok(batch) => places.iter().map(|&at| Ok(batch.column(at).clone())).collect(),
+        Ok(batch) => {
+            let column = |(&at, field): (&usize, &Field)| {
+                convert(batch.column(at), field.data_type()).map_err(|(row, cause)| {
+                    chunk.locate(Fault::new(lines[row].0, cause).in_column(field.name()))
+                })
+            };
+            places.iter().zip(&fields).map(column).collect()
+        }
         Err(error) => {
             let bad = lines
                 .iter()
@@ -89,14 +99,20 @@ fn is_row(line: &str) -> bool {
     !line.trim_ascii().is_empty()
 }
 
+fn is_not_finite(rest: &str) -> bool {
+    rest.starts_with("NaN") || rest.starts_with("Infinity")
+}
+
 fn examine(text: &str) -> Result<Examined<Shape>, Fault> {
     let (mut shape, mut rows) = (Shape::Null, 0);
     for (at, line) in lines(text, 0).filter(|(_, line)| is_row(line)) {
         let fault = |cause: &str| Fault::new(at, format!("{cause}: {}", shown(line)));
         if !line.trim_ascii_start().starts_with('{') {
-            return Err(fault(
-                "JSON Lines has one object on each line, with no array around them, but this line is not one",
-            ));
+            let mend = match line.trim_ascii_start().starts_with('[') {
+                true => "with no array around them, as `jq -c '.[]'` writes it",
+                false => "but this line is not one",
+            };
+            return Err(fault(&format!("JSON Lines has one object on each line, {mend}")));
         }
         let mut parser = serde_json::Deserializer::from_str(line);
         Observer { shape: &mut shape, key: "", line }
@@ -105,6 +121,11 @@ fn examine(text: &str) -> Result<Examined<Shape>, Fault> {
             .map_err(|error| match error.is_eof() {
                 true => {
                     fault("JSON Lines has one whole object on each line, but this one does not end")
+                }
+                false
+                    if line.get(error.column().saturating_sub(1)..).is_some_and(is_not_finite) =>
+                {
+                    fault("JSON has no NaN or Infinity; write null instead")
                 }
                 false => fault(&error.to_string().replace("at line 1 column", "at character")),
             })?;
@@ -179,6 +200,7 @@ impl Shape {
                 .kind(None, &Conventions::new(None, None, false, &[]))
                 .unwrap_or(Kind::Text)
                 .data_type(),
+            Self::Null => DataType::Null,
             other => other.stored(),
         }
     }

@@ -168,7 +168,9 @@ impl Source {
                 parquet::read(file, piece, positions[*index].of(columns), memory)?
             }
             Reader::Ipc(positions) => ipc::read(file, piece, positions[*index].of(columns))?,
-            Reader::Json(stored) => json::read(chunk()?, piece.rows, stored, columns)?,
+            Reader::Json(stored) => {
+                json::read(chunk()?, piece.rows, (stored, &self.schema), columns)?
+            }
             Reader::Libsvm { integral } => libsvm::read(chunk()?, piece.rows, *integral, columns),
             Reader::Lines => lines::read(chunk()?, piece.rows, columns.len()),
         };

@@ -29,11 +29,15 @@ const LONG: u16 = 1 << 5;
 const TOO_LONG: u16 = 1 << 6;
 /// ..is a code such as 007;
 const CODE: u16 = 1 << 7;
-/// ..has a time, a time finer than microseconds, a zone, or no zone.
+/// ..has a time, a time finer than microseconds, a zone, or no zone;
 const TIME: u16 = 1 << 8;
 const NANOS: u16 = 1 << 9;
 const ZONED: u16 = 1 << 10;
 const UNZONED: u16 = 1 << 11;
+/// ..has a year of two digits that leaves its date in doubt;
+const SHORT_YEAR: u16 = 1 << 12;
+/// ..is text with nothing in it, and not a null.
+const EMPTY_TEXT: u16 = 1 << 13;
 
 /// What the cells of a column have shown so far.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +63,7 @@ pub(crate) struct Conventions {
     shown_order: Option<DateOrder>,
     /// Semicolons separate cells where the comma is the decimal mark.
     semicolons: bool,
+    is_workbook: bool,
 }
 
 impl Conventions {
@@ -86,7 +91,13 @@ impl Conventions {
                 (shows(MONTH_FIRST, VALUE), DateOrder::MonthFirst),
             ),
             semicolons,
+            is_workbook: false,
         }
+    }
+
+    /// A workbook's numbers have a point, whatever its text cells show. Text such as 1,234 stays text.
+    pub fn in_workbook(self) -> Self {
+        Self { given_mark: Some(Mark::Point), is_workbook: true, ..self }
     }
 }
 
@@ -148,6 +159,10 @@ impl Evidence {
         }
     }
 
+    pub fn observe_empty_text(&mut self) {
+        self.notes |= EMPTY_TEXT;
+    }
+
     /// Takes in a cell that has no spaces around it.
     pub fn observe(&mut self, cell: &str, order: Option<DateOrder>) {
         if cell.is_empty() {
@@ -193,12 +208,14 @@ impl Evidence {
     }
 
     fn as_moment(&mut self, cell: &str, order: Option<DateOrder>) -> u8 {
-        let Some(Moment { day_first, month_first, time, offset }) = Moment::parse(cell, order)
+        let Some(Moment { day_first, month_first, time, offset, is_doubtful }) =
+            Moment::parse(cell, order)
         else {
             return 0;
         };
         self.notes |= if day_first == month_first { 0 } else { DEPENDS };
         self.notes |= time.map_or(0, |nanos| if nanos % 1000 == 0 { TIME } else { TIME | NANOS });
+        self.notes |= if is_doubtful { SHORT_YEAR | DEPENDS } else { 0 };
         self.notes |= offset.map_or(UNZONED, |_| ZONED);
         day_first.map_or(0, |_| DAY_FIRST) | month_first.map_or(0, |_| MONTH_FIRST)
     }
@@ -218,6 +235,7 @@ impl Evidence {
             Some(Declared::Float) => Kind::Float(self.mark(conventions)?),
             Some(Declared::Date) => Kind::Date(self.order(conventions)?),
             Some(Declared::Timestamp) => timestamp(self.order(conventions)?),
+            None if !self.has(FILLED | EMPTY_TEXT) => Kind::Empty,
             None if !self.has(VALUE)
                 || self.has(CODE)
                 || (self.has(ZONED) && self.has(UNZONED)) =>
@@ -244,6 +262,12 @@ impl Evidence {
             || conventions.given_mark.or(conventions.shown_mark) == Some(Mark::Comma);
         match () {
             () if self.readings & reading == 0 || (mark == Mark::Comma && !expected) => Kind::Text,
+            () if conventions.is_workbook
+                && self.readings == NUMBER
+                && self.has(COMMA_FRACTION) =>
+            {
+                Kind::Text
+            }
             () if self.has(fraction) => Kind::Float(mark),
             () if self.has(TOO_LONG) => Kind::Text,
             () if self.has(LONG) => Kind::Long(mark),
@@ -270,6 +294,9 @@ impl Evidence {
     fn order(self, conventions: &Conventions) -> Result<Option<DateOrder>, &'static str> {
         match (conventions.given_order, self.readings & MOMENT, conventions.shown_order) {
             (Some(order), ..) => Ok(Some(order)),
+            _ if self.has(SHORT_YEAR) => Err(
+                r#"is in a column with years of two digits; set `date_order: "dmy"` or `date_order: "mdy"` to read them as 1969 to 2068, or make it "text" in `types`"#,
+            ),
             (_, DAY_FIRST, _) => Ok(Some(DateOrder::DayFirst)),
             (_, MONTH_FIRST, _) => Ok(Some(DateOrder::MonthFirst)),
             _ if !self.has(DEPENDS) => Ok(None),

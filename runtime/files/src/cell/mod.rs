@@ -14,6 +14,8 @@ pub(crate) use number::{Mark, Number, Short};
 /// How the cells of a column are read.
 #[derive(Serialize, Deserialize, Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
+    /// No cell has a value, so the column goes with any type.
+    Empty,
     Text,
     Boolean,
     Integer(Mark),
@@ -31,6 +33,7 @@ pub(crate) enum Kind {
 impl Kind {
     pub fn data_type(self) -> DataType {
         match self {
+            Self::Empty => DataType::Null,
             Self::Text => DataType::Utf8View,
             Self::Boolean => DataType::Boolean,
             Self::Integer(_) => DataType::Int64,
@@ -47,6 +50,7 @@ impl Kind {
     /// What a cell must be, for messages.
     pub fn noun(self) -> &'static str {
         match self {
+            Self::Empty => "empty",
             Self::Text => "text",
             Self::Boolean => "true or false",
             Self::Integer(_) | Self::Long(_) => "a 64-bit integer",
@@ -89,6 +93,21 @@ pub(crate) fn is_missing(cell: &str) -> bool {
         ".", "#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!",
     ];
     cell.len() <= 7 && WORDS.iter().any(|word| word.eq_ignore_ascii_case(cell))
+}
+
+/// Whether a cell is one that the `null` option lists. A number is so with more zeros too, as
+/// -999.0 is, but not with three after its mark, which may be a thousand.
+#[inline]
+pub(crate) fn is_listed(cell: &str, nulls: &[String]) -> bool {
+    let is_zeros = |rest: &str| rest.bytes().all(|byte| byte == b'0');
+    let pads = |null: &str, rest: &str| match rest.strip_prefix(['.', ',']) {
+        Some(zeros) => null.parse::<i64>().is_ok() && zeros.len() != 3 && is_zeros(zeros),
+        None => is_zeros(rest) && null.contains('.') && Number::parse(null, Mark::Point).is_some(),
+    };
+    let is_it = |null: &String| {
+        cell.strip_prefix(null.as_str()).is_some_and(|rest| rest.is_empty() || pads(null, rest))
+    };
+    nulls.iter().any(is_it)
 }
 
 pub(crate) fn boolean(cell: &str) -> Option<bool> {

@@ -20,19 +20,23 @@ pub(crate) struct Moment {
     pub time: Option<i64>,
     /// Seconds east of UTC.
     pub offset: Option<i64>,
+    /// Its year has two digits, and may be of either century or stand first, as in 20/03/04.
+    pub is_doubtful: bool,
 }
 
 const SECOND: i64 = 1_000_000_000;
 
 impl Moment {
-    /// A year of two digits is read only when the order is given: 01/02/03 could be anything.
+    /// Unless the order is given, a year of two digits needs slashes or a month's name: 1.2.10 and
+    /// 10-11-12 are more often codes.
     pub fn parse(cell: &str, order: Option<DateOrder>) -> Option<Self> {
         let mut rest = Rest(cell.as_bytes());
         let (first, separator, second) = (rest.part()?, rest.separator()?, rest.part()?);
         let (other_separator, third) = (rest.separator()?, rest.part()?);
+        let has_name = matches!((first, second), (Part::Month(_), _) | (_, Part::Month(_)));
         let year = |part| match part {
             Part::Digits(year, 4) => Some(year),
-            Part::Digits(year, 2) if order.is_some() => {
+            Part::Digits(year, 2) if order.is_some() || has_name || separator == b'/' => {
                 Some(year + if year < 69 { 2000 } else { 1900 })
             }
             _ => None,
@@ -59,7 +63,12 @@ impl Moment {
             }
             _ => return None,
         };
-        let mut moment = Self { day_first, month_first, time: None, offset: None };
+        let is_doubtful = match (first, third) {
+            (Part::Digits(_, 4), _) => false,
+            (_, Part::Digits(year, 2)) => (36..69).contains(&year) || month_first.is_none(),
+            _ => false,
+        };
+        let mut moment = Self { day_first, month_first, time: None, offset: None, is_doubtful };
         if rest.eat(b"T") || rest.eat(b" ") || rest.eat(b", ") {
             moment.time = Some(rest.time()?);
             moment.offset = if rest.0.is_empty() { None } else { Some(rest.offset()?) };

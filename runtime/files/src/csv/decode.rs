@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanArray, BooleanBufferBuilder, PrimitiveArray, StringViewBuilder,
+    ArrayRef, BooleanArray, BooleanBufferBuilder, NullArray, PrimitiveArray, StringViewBuilder,
 };
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
@@ -13,7 +13,7 @@ use arrow::datatypes::{
 
 use super::Reader;
 use super::rows::{Cell, Rows};
-use crate::cell::{Kind, Mark, Moment, Number, Short, boolean, is_missing};
+use crate::cell::{Kind, Mark, Moment, Number, Short, boolean, is_listed, is_missing};
 use crate::error::{Result, shown};
 use crate::source::{Block, Blocks, block_sizes};
 use crate::text::{Chunk, Fault};
@@ -79,7 +79,7 @@ impl Cells<'_> {
 
     #[inline(always)]
     fn is_listed(&self, cell: Cell) -> bool {
-        !self.nulls.is_empty() && self.nulls.iter().any(|null| null == cell.trimmed(self.text))
+        !self.nulls.is_empty() && is_listed(cell.trimmed(self.text), self.nulls)
     }
 }
 
@@ -113,6 +113,13 @@ fn builder(kind: Kind, rows: usize) -> Box<dyn Builder> {
         None
     }
     match kind {
+        Kind::Empty => Box::new(Values {
+            values: Vec::new(),
+            nulls: Vec::new(),
+            quick: never::<()>,
+            parse: |_: &str| None,
+            array: |values: Vec<()>, _| -> ArrayRef { Arc::new(NullArray::new(values.len())) },
+        }),
         Kind::Text => Box::new(StringViewBuilder::with_capacity(rows)),
         Kind::Boolean => Box::new(Values {
             values: Vec::with_capacity(rows),
@@ -217,12 +224,10 @@ where
 impl Builder for StringViewBuilder {
     fn append(&mut self, cells: &Cells) -> Result<(), Cell> {
         for cell in cells.iter() {
-            let text = cell.text(cells.text);
-            if (text.is_empty() && (cells.quotes_all || !cell.is_quoted())) || cells.is_listed(cell)
-            {
+            if cell.is_null(cells.text, cells.quotes_all) || cells.is_listed(cell) {
                 self.append_null();
             } else {
-                self.append_value(text);
+                self.append_value(cell.text(cells.text));
             }
         }
         Ok(())

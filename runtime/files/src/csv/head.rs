@@ -157,7 +157,7 @@ fn interpret(rows: &[Row], delimiter: u8, options: &ReadOptions) -> Result<(Head
         None => is_header(first, body)?,
     };
     if has_header && options.header.is_none() {
-        refuse_second_header(body, options)?;
+        refuse_second_header(first, body, options)?;
     }
     let width = first.cells.len();
     let name = |cell: &Cow<str>| if has_header { cell.trim().to_owned() } else { String::new() };
@@ -295,15 +295,18 @@ fn is_header(first: &Row, body: &[Row]) -> Result<bool, Fault> {
 }
 
 /// A second row of names, or a row of units, would quietly turn every column into text.
-fn refuse_second_header(body: &[Row], options: &ReadOptions) -> Result<(), Fault> {
+fn refuse_second_header(first: &Row, body: &[Row], options: &ReadOptions) -> Result<(), Fault> {
     let Some(at) = body.iter().position(|row| row.reach > 0) else { return Ok(()) };
     let (row, below) = (&body[at], &body[at + 1..]);
     let is_null = |cell: &Cow<str>| options.null.iter().flatten().any(|null| null == cell);
-    if stands_out(row, below)
-        && (0..row.cells.len()).filter_map(|column| typed(below, column)).count() >= 2
-        && filled(below).count() >= 2
-        && !row.cells.iter().any(is_null)
-    {
+    let numbers = (0..row.cells.len()).filter_map(|column| typed(below, column)).count();
+    // A merged cell above several names leaves gaps in its row.
+    let has_gaps =
+        |row: &Row| row.cells.iter().take(first.reach).skip(1).any(|cell| cell.is_empty());
+    let is_names = stands_out(row, below) && (numbers >= 2 || (has_gaps(first) && !has_gaps(row)));
+    let is_dashes =
+        row.cells.len() > 1 && row.cells.iter().all(|cell| cell.trim_matches('-').is_empty());
+    if (is_names || is_dashes) && filled(below).count() >= 2 && !row.cells.iter().any(is_null) {
         let cause = format!(
             "{} looks like a second header or a row of units, above numbers; remove it, \
              or set `skip` to start at this line, or set `header: true` to read it as data",

@@ -7,7 +7,7 @@ mod rows;
 use itertools::{Itertools, izip};
 use serde::{Deserialize, Serialize};
 
-use crate::cell::{Conventions, DateOrder, Evidence, Kind, Short};
+use crate::cell::{Conventions, DateOrder, Evidence, Kind, Short, is_listed};
 use crate::columns::{Positions, distinct};
 use crate::error::{Error, Result, shown};
 use crate::format::Format;
@@ -44,6 +44,8 @@ pub(crate) fn describe(input: &Input) -> Result<Description> {
     let options = input.options;
     let semicolons = tables.iter().any(|table| table.dialect.delimiter == b';');
     let conventions = Conventions::new(options.mark()?, options.order()?, semicolons, &evidence);
+    let conventions =
+        if input.format == Format::Xlsx { conventions.in_workbook() } else { conventions };
     let doubt = |column: usize, doubt: &str| {
         let mut examples =
             izip!(input.files, &tables, &files).filter_map(|(file, table, (_, positions))| {
@@ -185,8 +187,11 @@ impl Examiner<'_> {
                 continue;
             }
             let cell = row[at].trimmed(text);
-            if self.nulls.iter().any(|null| null == cell) {
+            if is_listed(cell, self.nulls) {
                 continue;
+            }
+            if cell.is_empty() && !row[at].is_null(text, self.head.dialect.quotes_all) {
+                column.evidence.observe_empty_text();
             }
             let had_values = column.evidence.has_values();
             column.evidence.observe(cell, self.order);

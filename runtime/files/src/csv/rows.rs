@@ -55,6 +55,12 @@ impl Cell {
         }
     }
 
+    /// Whether it is null even in a column of text.
+    #[inline]
+    pub fn is_null(self, text: &str, quotes_all: bool) -> bool {
+        self.is_blank(text) || (quotes_all && self.range().is_empty())
+    }
+
     pub fn is_blank(self, text: &str) -> bool {
         !self.is_quoted() && self.trimmed(text).is_empty()
     }

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 
-use super::{FileId, s3};
+use super::{FileId, piped, s3};
 use crate::error::{Error, Result};
 use crate::format::Format;
 
@@ -22,6 +22,7 @@ const GLOB: MatchOptions = MatchOptions {
 pub(crate) fn list(path: &str) -> Result<Vec<FileId>> {
     let mut files = match s3::Object::at(path)? {
         Some(object) => objects(path, &object)?,
+        None if piped::is_piped(path) => vec![piped::identify(path)?],
         None => local(path)?,
     };
     files.sort_by(|a, b| a.path.cmp(&b.path));
@@ -116,7 +117,7 @@ pub(super) fn local(path: &str) -> Result<Vec<FileId>> {
         Ok(_) => {
             return Err(Error::reading(
                 path,
-                "a pipe or a device cannot be read twice; save it to a file first",
+                "it is a named pipe or a device; send it to standard input, and read \"/dev/stdin\"",
             ));
         }
         Err(_) if path.contains("://") => {
@@ -149,7 +150,7 @@ fn objects(path: &str, object: &s3::Object) -> Result<Vec<FileId>> {
 }
 
 /// One spelling for a local path: absolute, with links followed as far as it exists.
-pub(super) fn resolved(path: &str) -> String {
+pub fn resolved(path: &str) -> String {
     let (false, Ok(absolute)) = (path.starts_with(s3::SCHEME), std::path::absolute(path)) else {
         return path.to_owned();
     };

@@ -4,6 +4,7 @@ mod folder;
 mod list;
 mod listing;
 mod partial;
+mod piped;
 mod root;
 mod s3;
 mod staged;
@@ -20,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 pub use folder::Folder;
 pub(crate) use list::list;
-pub use list::matches;
+pub use list::{matches, resolved};
 pub use listing::Listing;
 pub use root::Root;
 pub use staged::write_whole;
@@ -53,6 +54,9 @@ impl FileId {
     }
 
     pub fn open(&self) -> Result<Handle> {
+        if piped::is_piped(&self.path) {
+            return piped::open(self);
+        }
         let content = match s3::Object::at(&self.path)? {
             Some(object) => Content::Object(object),
             None => Content::File(Mutex::new(

@@ -68,14 +68,18 @@ impl Text {
         let copy =
             |make: &dyn Fn() -> Result<Handle>| COPIES.get((file.clone(), decoding.clone()), make);
         let (handle, start) = match decoding {
-            Decoding::Sheet(name) => (copy(&|| workbook::as_csv(&stored, name.as_deref()))?, 0),
+            Decoding::Sheet(name) => {
+                refuse_packed(&file.path, &stored.first(8)?)?;
+                (copy(&|| workbook::as_csv(&stored, name.as_deref()))?, 0)
+            }
             Decoding::Encoding(label) => {
                 let encoding = label
                     .as_deref()
                     .map(encoding)
                     .transpose()?
                     .filter(|&encoding| encoding != UTF_8);
-                let magic = stored.first(4)?;
+                let magic = stored.first(8)?;
+                refuse_packed(&file.path, &magic)?;
                 match (Compression::of(&magic), Encoding::for_bom(&magic), encoding) {
                     (None, None, None) => (stored, 0),
                     (None, Some((marked, length)), _) if marked == UTF_8 => (stored, length as u64),
@@ -216,6 +220,20 @@ pub(crate) fn lines(text: &str, mut from: usize) -> impl Iterator<Item = (usize,
 /// The offset after the line end at `at`.
 pub(crate) fn after_line_end(bytes: &[u8], at: usize) -> usize {
     bytes.len().min(at + if bytes[at..].starts_with(b"\r\n") { 2 } else { 1 })
+}
+
+/// These would otherwise be taken for text in an unknown encoding.
+fn refuse_packed(path: &str, magic: &[u8]) -> Result<()> {
+    let cause = match magic {
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            "it is an .xls workbook, or has a password; save it as a plain .xlsx"
+        }
+        [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            "it is packed with bzip2 or xz; unpack it, or use gzip or Zstandard"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::reading(path, cause))
 }
 
 fn not_utf8(bytes: &[u8], at: usize) -> Fault {

@@ -14,7 +14,12 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 pub(super) fn as_csv(stored: &Handle, sheet: Option<&str>) -> crate::error::Result<Handle> {
     let convert = |out: &mut dyn Write| -> Result<()> {
-        let mut workbook = Xlsx::new(BufReader::with_capacity(1 << 16, stored.cursor(0)))?;
+        let mut workbook =
+            Xlsx::new(BufReader::with_capacity(1 << 16, stored.cursor(0))).map_err(|error| {
+                format!(
+                    "it is not a whole .xlsx workbook ({error}); unpack any other archive first"
+                )
+            })?;
         let sheet = choose(&mut workbook, sheet)?;
         write(&mut workbook, &sheet, BufWriter::new(out))
     };
@@ -115,7 +120,7 @@ fn text(value: &DataRef) -> String {
     match value {
         DataRef::Empty => String::new(),
         DataRef::Int(integer) => integer.to_string(),
-        DataRef::Float(float) if float.abs() < 1e15 => float.to_string(),
+        DataRef::Float(float) if float.abs() < 9e15 => float.to_string(),
         DataRef::Float(float) => format!("{float:e}"),
         DataRef::Bool(boolean) => boolean.to_string(),
         DataRef::Error(error) => error.to_string(),

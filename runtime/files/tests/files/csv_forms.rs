@@ -91,7 +91,7 @@ fn headers() {
     check("t.csv", "land,2019,2020\nPeru,5,6\n", "", "land:Text=Peru  2019:Int64=5  2020:Int64=6");
     check("t.csv", "0,1\n0.5,1.5\n", "", "0:Float64=0.5  1:Float64=1.5");
     check("t.csv", "0,1\n0,2\n", "", "column_1:Int64=0|0  column_2:Int64=1|2");
-    check("t.csv", "a,b\n", "", "a:Text=  b:Text=");
+    check("t.csv", "a,b\n", "", "a:Null=  b:Null=");
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn quotes() {
         "a:Text=5\" nail|\"Stop\" she said  b:Int64=1|2",
     );
     check("t.csv", "a,b\n\"\",1\n,2\n", "", "a:Text=|~  b:Int64=1|2");
-    check("t.csv", "\"a\",\"b\"\n\"\",\"1\"\n", "", "a:Text=~  b:Int64=1");
+    check("t.csv", "\"a\",\"b\"\n\"\",\"1\"\n", "", "a:Null=~  b:Int64=1");
     refused("t.csv", "a,b\n1,2\n3,\"x\n4,y\n", "", &["line 3", "never closed"]);
 }
 
@@ -130,6 +130,10 @@ fn what_cannot_be_told_is_refused_with_its_mend() {
     refused("t.csv", "Peru,2020\nChad,5\n", "", &["line 1", "header"]);
     refused("t.csv", "1,about 2\n2,3\n3,4\n", "", &["line 1", "header"]);
     refused("t.csv", "id,mass\n,kg\n1,2\n3,4\n", "", &["line 2", "units"]);
+    refused("t.csv", "id,mass\n,-\n1,2\n3,4\n", "", &["line 2", "units"]);
+    refused("t.csv", "Who,,Marks\nname,town,n\na,b,1\nc,d,2\n", "", &["line 2", "second header"]);
+    refused("t.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", "", &["t.xls", "save it as a plain .xlsx"]);
+    refused("t.csv.xz", b"\xfd7zXZ\0", "", &["t.csv.xz", "unpack it"]);
     refused("t.csv", format!("{CLEAN}{CLEAN}"), "", &["line 4", "header is repeated"]);
     let totals = format!("{CLEAN}Total,,1202.75\n");
     refused("t.csv", &totals, "", &["line 4", "skip_footer: 1"]);

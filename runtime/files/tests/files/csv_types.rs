@@ -61,6 +61,10 @@ fn missing_values() {
     column("1|NA||n/a|NULL|#DIV/0!|?|-", "", "Int64=1|~|~|~|~|~|~|~");
     column("NaN|1.5", "", "Float64=~|1.5");
     column("TRUE|NA|false", "", "Boolean=true|~|false");
+    column("|", "", "Null=~|~");
+    column("|", r#""types": [["x", "float"]]"#, "Float64=~|~");
+    column("\"\"|", "", "Text=|~");
+    column("-999.0|9.90|-9990|-999.5", r#""null": ["-999", "9.9"]"#, "Float64=~|~|-9990.0|-999.5");
     column("DE|NA||null", "", "Text=DE|NA|~|null");
     column("DE|NA", r#""null": ["NA"]"#, "Text=DE|~");
     column("1|-999|gone|NA", r#""null": ["-999", "gone"]"#, "Int64=1|~|~|~");
@@ -75,12 +79,16 @@ fn dates() {
         "3/4/2020|12/25/2020",
         "04.03.2020|25.12.2020",
         "4 Mar 2020|25-DEC-2020",
+        "3/4/20|12/25/20",
+        "04-Mar-20|25-Dec-20",
         "March 4, 2020|Dec. 25, 2020",
     ] {
         column(cells, "", "Date32=2020-03-04|2020-12-25");
     }
     column("2020-02-30", "", "Text=2020-02-30");
-    column("1/2/20", "", "Text=1/2/20");
+    for cells in ["1/2/20", "25/12/20", "12/25/55"] {
+        refused("t.tsv", file(cells), "", &["line 2, column `x`", cells, "date_order"]);
+    }
     column("1/2/20", r#""date_order": "mdy""#, "Date32=2020-01-02");
     column(
         "2020-03-04|2020-03-04 10:20|2020-03-04T10:20:30.5",

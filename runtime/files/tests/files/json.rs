@@ -4,7 +4,7 @@ use crate::{check, refused};
 fn columns_are_all_the_keys_in_order() {
     let text =
         "{\"z\": 1, \"a\": \"x\"}\r\n\n{\"a\": null, \"z\": 2.5, \"ok\": true, \"none\": null}";
-    check("t.jsonl", text, "", "z:Float64=1.0|2.5  a:Text=x|~  ok:Boolean=~|true  none:Text=~|~");
+    check("t.jsonl", text, "", "z:Float64=1.0|2.5  a:Text=x|~  ok:Boolean=~|true  none:Null=~|~");
 }
 
 #[test]
@@ -30,12 +30,13 @@ fn values() {
 fn a_bad_line_is_named() {
     refused("t.jsonl", "{\"a\": 1}\n{\"a\": 1,}\n", "", &["line 2", "trailing comma"]);
     refused("t.jsonl", "{\"a\": 1}\n{\"a\": [1]}\n", "", &["line 2", "`a`", "lists"]);
+    refused("t.jsonl", "{\"a\": 1}\n{\"a\": NaN}\n", "", &["line 2", "write null"]);
     refused("t.json", "[{\"a\": 1}]", "", &["line 1", "one object on each line"]);
     refused("t.json", "{\n\"a\": 1\n}", "", &["line 1", "one whole object"]);
     refused(
         "t.jsonl",
         "{\"a\": 1.5}",
         r#""types": [["a", "integer"]]"#,
-        &["column `a`", "fractions"],
+        &["line 1, column `a`", "\"1.5\""],
     );
 }

@@ -21,4 +21,8 @@ for row in [
     [None, "Bo", 3],
 ]:
     prices.append([None, *row])
+
+marks = book.create_sheet("Marks")
+for row in [["number", "comma", "group"], [1.234, "1,5", "1,234"], [2.125, "2,25", "5,678"]]:
+    marks.append(row)
 book.save("workbook.xlsx")

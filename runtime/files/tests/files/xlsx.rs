@@ -13,6 +13,12 @@ fn a_sheet_is_read_like_any_table() {
 }
 
 #[test]
+fn text_with_commas_does_not_change_how_numbers_are_read() {
+    let expected = "number:Float64=1.234|2.125  comma:Text=1,5|2,25  group:Text=1,234|5,678";
+    check("t.xlsx", WORKBOOK, r#""sheet": "Marks""#, expected);
+}
+
+#[test]
 fn a_doubtful_sheet_is_not_guessed() {
     refused("t.xlsx", WORKBOOK, "", &["`sheet`", r#""Times", "Prices""#]);
     refused("t.xlsx", WORKBOOK, r#""sheet": "Costs""#, &["no sheet \"Costs\""]);
