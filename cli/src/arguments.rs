@@ -16,7 +16,7 @@ pub const MAX_THREADS: i64 = 1024;
 
 /// Runs a whole hyperparameter sweep as one plan.
 #[derive(Parser)]
-#[command(name = "sheaf", version)]
+#[command(name = "sheaf", version, disable_help_subcommand = true)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -24,6 +24,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Print a first pipeline for a file
+    Init(crate::init::Init),
     /// Compile and run. Several files become one plan
     Run(Run),
     /// Show the plan, without running it
@@ -45,6 +47,13 @@ pub enum Command {
     Serve(serve::Serve),
     /// Have a server run files, together with those of others
     Submit(serve::Submit),
+    /// Describe a step or a command, or list them
+    Help {
+        #[arg(value_name = "STEP_OR_COMMAND")]
+        topic: Vec<String>,
+    },
+    /// Print a script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args, Clone, Default)]

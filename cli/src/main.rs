@@ -4,14 +4,18 @@ mod arguments;
 mod cache;
 mod commands;
 mod failure;
+mod help;
+mod init;
 mod predict;
 mod print;
+mod progress;
 mod receiver;
 mod report;
 mod run;
 mod serve;
 mod servers;
 mod sources;
+mod table;
 mod values;
 
 use std::process::ExitCode;
@@ -40,6 +44,9 @@ fn main() -> ExitCode {
                 Command::Deps(arguments) => commands::deps(&arguments),
                 Command::Check(arguments) => commands::check(&arguments),
                 Command::Cache(action) => cache::run(&action),
+                Command::Init(arguments) => init::init(&arguments),
+                Command::Help { topic } => help::help(&topic),
+                Command::Completions { shell } => help::completions(shell),
                 Command::Scheduler(arguments) => servers::scheduler(&arguments),
                 Command::Serve(arguments) => serve::serve(&arguments),
                 Command::Submit(arguments) => serve::submit(&arguments),

@@ -1,45 +1,46 @@
 //! Tables on standard output.
 
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{Float64Type, SchemaRef};
-use arrow::util::display::array_value_to_string;
-use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
-use sheaf_compiler::diagnostic::printable;
+use arrow::datatypes::SchemaRef;
 use sheaf_files::{Format, Stream, WriteOptions, Writer};
-use sheaf_runtime::{Batches, ESCAPED, Error, Result};
+use sheaf_runtime::{Batches, ESCAPED, Error, Progress, Result};
 
 use crate::arguments::TableFormat;
 use crate::failure::say;
+use crate::progress::Display;
 use crate::receiver::Tables;
-
-/// A terminal gets the first rows, and a count of the rest.
-const TERMINAL_ROWS: usize = 50;
+use crate::table;
 
 pub struct StandardOutput {
     format: TableFormat,
-    most_rows: usize,
+    /// No format was asked for, so a table may leave out what does not fit.
+    is_glance: bool,
     printed: usize,
+    pub display: Option<Display>,
 }
 
 impl StandardOutput {
     pub fn new(format: Option<TableFormat>) -> Self {
         let is_terminal = std::io::stdout().is_terminal();
         let default = if is_terminal { TableFormat::Table } else { TableFormat::Csv };
-        let most_rows = if format.is_none() { TERMINAL_ROWS } else { usize::MAX };
-        Self { format: format.unwrap_or(default), most_rows, printed: 0 }
+        Self {
+            format: format.unwrap_or(default),
+            is_glance: format.is_none(),
+            printed: 0,
+            display: None,
+        }
     }
-}
 
-impl Tables for StandardOutput {
-    fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<()> {
-        self.printed += 1;
+    fn write(&self, schema: SchemaRef, batches: Batches) -> Result<()> {
         if self.printed > 1 && matches!(self.format, TableFormat::Table | TableFormat::Csv) {
             put("\n")?;
         }
         let escaped = match self.format {
-            TableFormat::Table => put(&table(&schema, batches, self.most_rows)?).map(|()| 0),
+            TableFormat::Table => {
+                put(&table::render(&schema, batches, self.is_glance)?).map(|()| 0)
+            }
             TableFormat::Csv => stream(Format::Csv, schema, batches),
             TableFormat::Jsonl => stream(Format::JsonLines, schema, batches),
             TableFormat::Arrow => arrow_stream(schema, batches),
@@ -48,6 +49,20 @@ impl Tables for StandardOutput {
             say("note", &ESCAPED.replace("{}", &escaped.to_string()));
         }
         Ok(())
+    }
+}
+
+impl Tables for StandardOutput {
+    fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<()> {
+        self.printed += 1;
+        match &self.display {
+            Some(display) => display.aside(|| self.write(schema, batches)),
+            None => self.write(schema, batches),
+        }
+    }
+
+    fn progress(&self) -> Option<Arc<Progress>> {
+        Some(self.display.as_ref()?.progress.clone())
     }
 }
 
@@ -88,48 +103,4 @@ fn stream(format: Format, schema: SchemaRef, batches: Batches) -> Result<u64> {
         }
     }
     writer.finish().map_or_else(unless_closed, |written| Ok(written.escaped))
-}
-
-fn table(schema: &SchemaRef, batches: Batches, most_rows: usize) -> Result<String> {
-    let mut table = Table::new();
-    table
-        .load_preset(presets::UTF8_FULL_CONDENSED)
-        .set_content_arrangement(ContentArrangement::Dynamic);
-    table.set_header(schema.fields().iter().map(|field| printable(field.name())));
-    let mut rows = 0;
-    for batch in batches {
-        let batch = batch?;
-        for row in 0..batch.num_rows().min(most_rows.saturating_sub(rows)) {
-            table.add_row(
-                batch
-                    .columns()
-                    .iter()
-                    .map(|column| cell(column, row))
-                    .collect::<Result<Vec<_>>>()?,
-            );
-        }
-        rows += batch.num_rows();
-    }
-    for (column, field) in table.column_iter_mut().zip(schema.fields()) {
-        if field.data_type().is_numeric() {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    Ok(match rows.saturating_sub(most_rows) {
-        0 => format!("{table}\n"),
-        more => format!(
-            "{table}\nand {more} more rows; `--format table` or `--format csv` prints them all\n"
-        ),
-    })
-}
-
-/// Floats are cut to six digits, as a table is for reading; CSV has them whole.
-fn cell(column: &ArrayRef, row: usize) -> Result<String> {
-    match column.as_primitive_opt::<Float64Type>().filter(|floats| floats.is_valid(row)) {
-        Some(floats) if floats.value(row).abs() < 1e6 => {
-            let value = floats.value(row);
-            Ok(format!("{:?}", format!("{value:.5e}").parse().unwrap_or(value)))
-        }
-        _ => Ok(printable(&array_value_to_string(column, row)?)),
-    }
 }

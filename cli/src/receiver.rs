@@ -1,19 +1,24 @@
 //! Takes the tables of one run that go to no file, over all of its plans.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use sheaf_compiler::Options;
 use sheaf_compiler::plan::{Destination, Output};
-use sheaf_runtime::{Batches, Note, Printer, Result};
+use sheaf_runtime::{Batches, Note, Printer, Progress, Result};
 
 use crate::report::Findings;
 
 /// Where printed tables go.
 pub trait Tables {
     fn print(&mut self, schema: SchemaRef, batches: Batches) -> Result<()>;
+
+    fn progress(&self) -> Option<Arc<Progress>> {
+        None
+    }
 }
 
 pub struct Receiver<T> {
@@ -80,6 +85,10 @@ impl<T: Tables> Receiver<T> {
 }
 
 impl<T: Tables> Printer for Receiver<T> {
+    fn progress(&self) -> Option<Arc<Progress>> {
+        self.out.progress()
+    }
+
     fn take(&mut self, output: &Output, schema: SchemaRef, batches: Batches) -> Result<()> {
         if let Destination::Exhibit(..) = output.to {
             return self.findings.take(output, schema, batches);

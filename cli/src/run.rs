@@ -13,6 +13,7 @@ use crate::arguments::Run;
 use crate::commands::{Session, save};
 use crate::failure::{Failure, MAX_LISTED, say};
 use crate::print::StandardOutput;
+use crate::progress::Display;
 use crate::receiver::Receiver;
 use crate::report::{Account, Findings};
 
@@ -29,6 +30,7 @@ pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
     let cluster = cluster.map(|(url, store)| Cluster::new(url, store)).transpose()?;
     session.options.machine.is_cluster = cluster.is_some();
     let mut receiver = Receiver::new(StandardOutput::new(arguments.format));
+    receiver.out.display = Display::start(&session.registry, arguments.compile.quiet);
     let (mut plans, mut notes, mut errors) = (Vec::new(), Vec::new(), Vec::new());
     if arguments.plan.is_some() || arguments.report.is_some() {
         session.options.exhibits = Exhibits::Scores;
@@ -66,6 +68,9 @@ pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
     }
     receiver.finish()?;
     let took = start.elapsed();
+    if let Some(display) = receiver.out.display.take() {
+        display.sum_up(&plans);
+    }
 
     let failed = report(notes, arguments.compile.quiet);
     let stats = arguments.stats.clone().map(|path| (path, Format::Json));

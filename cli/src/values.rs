@@ -20,7 +20,12 @@ pub fn settings(path: &Path) -> Result<Vec<String>, Failure> {
 }
 
 pub fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
+    between(text, '\'')
+}
+
+/// Any text as a pipeline writes it between these quotes.
+pub fn between(text: &str, quote: char) -> String {
+    format!("{quote}{}{quote}", text.replace(quote, &format!("{quote}{quote}")))
 }
 
 fn literal(value: &Value) -> String {

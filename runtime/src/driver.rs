@@ -59,12 +59,17 @@ impl<'a> Driver<'a> {
 
     pub fn run(mut self, printer: &mut dyn Printer) -> Result<Outcome> {
         let worker = self.worker.clone();
+        let progress = printer.progress().map(|progress| worker.progress.get_or_init(|| progress));
+        progress.inspect(|progress| progress.start_plan(&worker.plan));
         for (at, job) in worker.plan.jobs.iter().enumerate() {
             self.stage.job = JobId(at);
+            progress.inspect(|progress| progress.start_job(&worker.plan, job));
             self.job(job, printer)?;
+            progress.inspect(|progress| progress.end_job(&worker, &self.stage));
             self.record();
             self.free(job)?;
         }
+        progress.inspect(|progress| progress.end_plan());
         let mut plan = worker.plan.clone();
         plan.folds = self.folds;
         plan.slots = self.executor.machine().slots;
@@ -145,6 +150,9 @@ impl<'a> Driver<'a> {
         let partitions: Vec<&[Task]> = tasks.chunks(each).collect();
         if partitions.is_empty() {
             return Ok(());
+        }
+        if let Some(progress) = self.worker.progress.get() {
+            progress.start_tasks(&self.worker.plan, &self.stage, &tasks, machine.slots);
         }
         let job = JobExec::new(operator, self.stage.clone(), &partitions, self.worker.clone())?;
         let mut reports = Vec::new();

@@ -7,6 +7,7 @@ mod driver;
 mod exec;
 mod output;
 mod probes;
+mod progress;
 mod remote;
 mod stage;
 mod store;
@@ -24,6 +25,7 @@ pub use sheaf_steps::operator::{Error, Note, Notes, Result};
 pub use self::cache::{Cache, Listed};
 pub use self::catalog::Files;
 pub use self::output::{Batches, ESCAPED, Printer};
+pub use self::progress::{Best, Progress, Snapshot};
 pub use self::remote::{Cluster, schedule, work};
 pub use self::worker::{Resident, guarded};
 

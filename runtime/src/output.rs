@@ -8,6 +8,7 @@ use sheaf_compiler::plan::{Destination, Output};
 use sheaf_files::{WriteOptions, Writer, write_whole};
 use sheaf_steps::operator::{Error, Note, Result, Table, in_order};
 
+use crate::Progress;
 use crate::worker::{Run, View};
 
 pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
@@ -18,6 +19,11 @@ pub const ESCAPED: &str = "{} text cells got a leading ' so that a spreadsheet w
 /// Takes the tables that go to no file: those for standard output, and those for decisions.
 pub trait Printer {
     fn take(&mut self, output: &Output, schema: SchemaRef, batches: Batches) -> Result<()>;
+
+    /// What to keep up to date, if someone is watching the run.
+    fn progress(&self) -> Option<Arc<Progress>> {
+        None
+    }
 
     /// Hears which output an error of [`crate::Outcome::errors`] belongs to.
     fn failed(&mut self, _output: &Output, _error: &Error) {}

@@ -1,8 +1,9 @@
 //! A state that is part of a plan, as a loaded model's are. In JSON it is Arrow IPC, in base64.
 
 use arrow::array::{ArrayRef, RecordBatch};
+use arrow::buffer::Buffer;
 use arrow::error::ArrowError;
-use arrow::ipc::reader::StreamReader;
+use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
@@ -20,7 +21,10 @@ impl Payload {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ArrowError> {
-        let batch = StreamReader::try_new(bytes, None)?.next().transpose()?;
+        // Unlike a reader, a decoder never allocates what a damaged length asks for; but it may panic.
+        let decode = || StreamDecoder::new().decode(&mut Buffer::from(bytes));
+        let damaged = |_| Err(ArrowError::IpcError("the state is damaged".into()));
+        let batch = std::panic::catch_unwind(decode).unwrap_or_else(damaged)?;
         let column = batch.and_then(|batch| batch.columns().first().cloned());
         column.map(Self).ok_or_else(|| ArrowError::IpcError("there is no state".into()))
     }

@@ -28,6 +28,11 @@ impl Run {
         fold: usize,
         parcel: usize,
     ) -> Result<()> {
+        let states = families.concat().into_iter().zip(self.gathered(unit, families, fold)?);
+        self.leave(Holds::States, (fold, parcel), states.collect())
+    }
+
+    pub(super) fn gathered(&self, unit: UnitId, families: &[Vec<NodeId>], fold: usize) -> Outputs {
         let (plan, nodes) = (self.plan(), families.concat());
         let table = plan.table_of(nodes[0]).and_then(|table| self.stage.tables.get(&table));
         let table = table.ok_or_else(|| Error::new("a table is missing"))?;
@@ -39,7 +44,7 @@ impl Run {
         let blocks =
             Blocks { run: self, stored, fold, shuffle, are_few, measured: Default::default() };
 
-        let states = self.recalling(&nodes, Slot::State(fold), |nodes| {
+        Ok(self.recalling(&nodes, Slot::State(fold), |nodes| {
             let (states, start) = self.in_turn(nodes, &blocks);
             let rows = blocks.stored.iter().map(|block| block.rows).sum();
             let bytes = states.iter().flatten().map(bytes_of).sum();
@@ -47,8 +52,7 @@ impl Run {
             let moved = self.moved.swap(0, Ordering::Relaxed);
             shuffle.inspect(|id| self.tally(*id, Tally { tasks: 1, moved, ..Tally::default() }));
             states
-        });
-        self.leave(Holds::States, (fold, parcel), nodes.into_iter().zip(states).collect())
+        }))
     }
 
     fn over(&self, id: NodeId) -> Over {

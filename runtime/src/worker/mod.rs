@@ -9,6 +9,7 @@ mod evaluate;
 mod gather;
 mod group;
 mod needs;
+mod preview;
 mod program;
 mod query;
 mod resident;
@@ -39,10 +40,10 @@ pub use self::query::View;
 pub use self::resident::Resident;
 pub use self::sum::is_summed;
 pub use self::tally::Tally;
-use crate::Config;
 use crate::cache::Remark;
 use crate::stage::{Report, Stage, Task};
 use crate::store::{Entry, Holds, Key, Parcel, Store};
+use crate::{Config, Progress};
 
 type States = foldhash::HashMap<NodeId, Result<State>>;
 
@@ -61,6 +62,8 @@ pub struct Worker {
     states: Mutex<HashMap<(JobId, usize), Arc<States>>>,
     programs: program::Cache,
     caching: caching::Caching,
+    /// Set if someone is watching the run.
+    pub progress: OnceLock<Arc<Progress>>,
     /// Why no further task should start.
     stopped: OnceLock<Error>,
 }
@@ -143,6 +146,7 @@ impl Worker {
             states: Mutex::default(),
             programs: program::Cache::default(),
             caching: caching::Caching::Off,
+            progress: OnceLock::new(),
             stopped: OnceLock::new(),
         })
     }
@@ -202,6 +206,9 @@ impl Worker {
                 None
             });
             let remarks = run.finished(task, table.as_ref().map(|(_, table)| table), start);
+            if let Some(progress) = self.progress.get().filter(|_| self.stopped.get().is_none()) {
+                progress.end_task(self, stage, task, start.elapsed());
+            }
             Report { table, remarks, notes: run.notes.take(), fatal: self.stopped.get().cloned() }
         };
         (tasks.iter().map(one).collect(), run.tallies())

@@ -83,7 +83,7 @@ impl Run {
         Ok(table.is_none().then(|| (id, Table { blocks, ..Table::default() })))
     }
 
-    fn merge(
+    pub(super) fn merge(
         &self,
         id: NodeId,
         partials: impl Iterator<Item = Result<ArrayRef>>,

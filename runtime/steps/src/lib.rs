@@ -22,4 +22,5 @@ mod values;
 
 pub use metrics::METRICS;
 pub use registry::Registry;
+pub use results::score::contests as scores;
 pub use saved::Saved;

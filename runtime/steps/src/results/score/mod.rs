@@ -1,5 +1,6 @@
 //! `score`: a row for each variant, best first.
 
+pub mod contests;
 mod exhibits;
 mod halving;
 pub mod ranking;
@@ -14,6 +15,7 @@ use sheaf_compiler::plan::SweepId;
 use sheaf_compiler::value::Value;
 use sheaf_compiler::{Diagnostic, Lowered, Lowering, NodeId, Param, Step, Type, types};
 
+use self::contests::Lead;
 use self::ranking::{Ranking, Tried};
 use crate::metrics::METRICS;
 use crate::tables::axes::Axes;
@@ -186,13 +188,12 @@ fn table(
             frame.attached::<ByGroup>().filter(|_| is_grouped).iter().flat_map(|group| &group.1),
         );
     }
-    let (metrics, higher_is_better) =
-        (first.model.scores.len(), first.model.scores[0].higher_is_better);
+    let (metrics, lead) = (first.model.scores.len(), Lead::of(&first.model.scores[0]));
     let labels = fields[..usize::from(per_fold) + usize::from(is_grouped)]
         .iter()
         .map(|field| field.1.clone())
         .collect();
-    let op = Ranking { axes, metrics, higher_is_better, per_fold, is_grouped, labels, tried };
+    let op = Ranking { axes, metrics, lead, per_fold, is_grouped, labels, tried };
     let query = cx.query(op, &[], &states);
     cx.set_size(query, variants.all.len() as f64);
     cx.joins(query, if states.is_empty() { 0 } else { variants.all.len() });

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::Operator;
 
+use super::contests::Lead;
 use crate::operator::{Folds, Keys, Query, QueryInput, Result, Sink, State, batch_of};
 use crate::tables::axes::Axes;
 use crate::{fail, values};
@@ -38,7 +39,7 @@ impl Default for Tried {
 pub struct Ranking {
     pub axes: Axes,
     pub metrics: usize,
-    pub higher_is_better: bool,
+    pub lead: Lead,
     pub per_fold: bool,
     pub is_grouped: bool,
     /// The types of the columns for the group and the fold.
@@ -69,10 +70,7 @@ struct Line {
 
 impl Query for Ranking {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
-        let each = self.metrics
-            + usize::from(self.per_fold)
-            + usize::from(self.is_grouped) * (1 + self.metrics);
-        let states: Vec<&[InEveryFold]> = input.states.chunks(each).collect();
+        let states: Vec<&[InEveryFold]> = input.states.chunks(self.each()).collect();
         let scored = states
             .iter()
             .map(|states| Tried { scores: scores(&states[..self.metrics]), rounds_short: 0 });
@@ -83,7 +81,7 @@ impl Query for Ranking {
         self.axes.report(&failures, tried.len(), &input.task)?;
 
         let mut lines: Vec<(usize, Option<i64>, Line)> = Vec::new();
-        for (variant, rank) in ranked(&tried, self.higher_is_better).into_iter().zip(1..) {
+        for (variant, rank) in ranked(&tried, self.lead.higher_is_better).into_iter().zip(1..) {
             let own = match &tried[variant] {
                 Tried { scores: Ok(scores), rounds_short: 0 } => {
                     self.lines(scores, states.get(variant))?
@@ -126,6 +124,13 @@ impl Query for Ranking {
 }
 
 impl Ranking {
+    /// How many states each variant has.
+    pub fn each(&self) -> usize {
+        self.metrics
+            + usize::from(self.per_fold)
+            + usize::from(self.is_grouped) * (1 + self.metrics)
+    }
+
     /// The columns that only a report reads, given each row's variant: see [`super::exhibits`].
     fn details(&self, tried: &[Tried], variants: &[usize]) -> Vec<ArrayRef> {
         let short = variants.iter().map(|variant| tried[*variant].rounds_short as u32);
@@ -200,7 +205,8 @@ pub fn scores(metrics: &[InEveryFold]) -> Result<Scores> {
     metrics.iter().map(|folds| folds.iter().map(|fold| first(&fold.clone()?)).collect()).collect()
 }
 
-fn first(state: &State) -> Result<f64> {
+/// The score in a metric's state.
+pub fn first(state: &State) -> Result<f64> {
     match state.values::<f64>()?[0] {
         score if score.is_finite() => Ok(score),
         score => fail!(

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Assignment, Effort, Hint, Upstream, Variant, Variants, Wanted};
 use sheaf_compiler::{Lowered, Lowering, Operator, types};
 
+use super::contests::Lead;
 use super::ranking::{self, Scores, Tried};
 use crate::operator::{Error, Query, QueryInput, Result, Sink, batch_of};
 
@@ -60,8 +61,11 @@ fn ask(
     let variants = cx.variants(upstream, Wanted::These(variants))?.all;
     let states =
         variants.iter().flat_map(|variant| &variant.frame.model.scores).map(|score| score.state);
-    let query =
-        cx.query(Round { metrics: cx.frame.model.scores.len() }, &[], &states.collect_vec());
+    let query = cx.query(
+        Round { metrics: cx.frame.model.scores.len(), lead: Lead::of(&cx.frame.model.scores[0]) },
+        &[],
+        &states.collect_vec(),
+    );
     cx.joins_round(query, chosen, effort);
     let column = cx.field(query, 0, "scores", types::TEXT);
     cx.frame.rows = query;
@@ -74,7 +78,8 @@ fn ask(
 
 #[derive(Serialize, Deserialize)]
 pub struct Round {
-    metrics: usize,
+    pub metrics: usize,
+    pub lead: Lead,
 }
 
 impl Operator for Round {
