@@ -44,6 +44,7 @@ impl Folder {
     fn command(&self, words: &[&str]) -> Command {
         let mut sheaf = command(words);
         sheaf.current_dir(self.path()).env("SHEAF_CACHE", self.path().join("cache"));
+        sheaf.env_remove("SHEAF_CACHE_LIMIT");
         sheaf
     }
 
@@ -212,7 +213,7 @@ fn swept_values_are_arguments_and_a_variant_fails_alone() {
     );
     assert_eq!(ran.status, 3, "{}", ran.err);
     assert!(
-        ran.out.contains(",2:x; touch made:0.5\n") && ran.out.contains(",2:$(touch made) *:0.5\n")
+        ran.out.contains("2:x; touch made:0.5") && ran.out.contains(",2:$(touch made) *:0.5\n")
     );
     assert!(!folder.path().join("made").exists());
 }

@@ -58,6 +58,9 @@ pub struct Serve {
     /// Compute everything afresh
     #[arg(long)]
     no_cache: bool,
+    /// Let submitted files start programs and run Python code, which `--root` does not confine
+    #[arg(long)]
+    allow_programs: bool,
     /// Run on the workers of this scheduler
     #[arg(long, value_name = "URL", requires = "store")]
     cluster: Option<String>,
@@ -67,12 +70,12 @@ pub struct Serve {
 }
 
 pub fn serve(arguments: &Serve) -> Result<(), Failure> {
-    let Serve { threads, memory, no_cache, .. } = *arguments;
+    let Serve { threads, memory, no_cache, allow_programs, .. } = *arguments;
     let root = Root::new(&arguments.root).map_err(|error| Failure::Usage(error.to_string()))?;
     let cluster = arguments.cluster.as_ref().zip(arguments.store.as_ref());
     let runner = Runner {
         cluster: cluster.map(|(url, store)| Cluster::for_server(url, store)).transpose()?,
-        compile: Compile { threads, memory, no_cache, ..Compile::default() },
+        compile: Compile { threads, memory, no_cache, allow_programs, ..Compile::default() },
         max_output: arguments.max_output as u64,
         root,
     };

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Assignment, Column, Lowered, Lowering, Stop};
+use super::{Assignment, Column, Compiler, Lowered, Lowering, Stop};
 use crate::catalog::Sample;
 use crate::diagnostic::Diagnostic;
 use crate::graph::Graph;
@@ -95,6 +95,11 @@ impl Lowering<'_, '_> {
         is_new.then_some(Stop::Wait)
     }
 
+    /// Whether a program is to count as reading a parameter, though it has not been seen to.
+    pub fn is_presumed(&self, name: &str) -> bool {
+        self.compiler.postponed.contains_key(&presumption(self.span().source, name))
+    }
+
     /// Has plans show some operators as another step's.
     pub fn as_step<T>(&mut self, step: &'static str, emit: impl FnOnce(&mut Self) -> T) -> T {
         let own = std::mem::replace(&mut self.step, step);
@@ -124,6 +129,22 @@ impl Lowering<'_, '_> {
         rules::apply(&mut draft, &options.disabled);
         Sample(plan::build(draft, &options), options.machine)
     }
+}
+
+impl Compiler<'_> {
+    /// An axis only has a column if something reads it, and a program may first do so in the run. So
+    /// if a step asks for a column with a parameter's name, programs are presumed to read that.
+    pub(super) fn presume(&mut self, error: &Diagnostic) {
+        if let Some(unknown) = error.unknown.as_ref().filter(|unknown| unknown.what == "column")
+            && self.program.params.iter().any(|param| *param.name == unknown.name)
+        {
+            self.postponed.entry(presumption(error.span.source, &unknown.name)).or_insert(true);
+        }
+    }
+}
+
+fn presumption(file: usize, param: &str) -> String {
+    format!("file {file} has a column for {param}")
 }
 
 /// Moves the maps that lead to a column down to later rows, and carries what they start from.

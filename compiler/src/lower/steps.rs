@@ -83,6 +83,7 @@ impl<'a> Compiler<'a> {
                     Ok(()) => {}
                 }
             }
+            errors.iter().for_each(|error| compiler.presume(error));
             if !compiler.postponed.values().any(|is_new| *is_new) {
                 return (compiler, waiting, errors);
             }

@@ -1,6 +1,6 @@
 //! `exec`: each value of a column goes to a resident program as a line, and its reply comes back.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, AsArray, StringViewArray};
@@ -14,6 +14,7 @@ use sheaf_programs::{Launch, Lines};
 
 use super::inquiry::{self, Question};
 use crate::operator::{Batch, Block, Error, Map, Outputs, Result};
+use crate::programs::FirstFailure;
 use crate::tables::derive;
 
 /// Unless `workers` says otherwise, fewer lines than this are not worth starting a process for.
@@ -69,7 +70,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
         workers: cx.arg("workers")?,
         timeout: cx.arg("timeout")?,
         pure: cx.arg("pure")?,
-        failure: OnceLock::new(),
+        failure: FirstFailure::default(),
     };
     op.version = op.version_in(cx, &op.folder)?;
     let replies = cx.map(op, &[input.node], &[], (&name, types::TEXT));
@@ -128,9 +129,8 @@ pub struct Exec {
     workers: Option<usize>,
     timeout: f64,
     pure: bool,
-    /// One block's failure fails the column, so no other block need wait for a timeout of its own.
     #[serde(skip)]
-    failure: OnceLock<Error>,
+    failure: FirstFailure,
 }
 
 impl Operator for Exec {
@@ -149,10 +149,7 @@ impl Map for Exec {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
         let texts = cast(block.array(0), &types::TEXT)?;
         batch.each(|variant| {
-            let op = variant.op;
-            op.failure.get().cloned().map_or(Ok(()), Err)?;
-            let replies = op.replies(texts.as_string_view());
-            replies.map_err(|error| op.failure.get_or_init(|| error).clone())
+            variant.op.failure.unless_failed(block, || variant.op.replies(texts.as_string_view()))
         })
     }
 }

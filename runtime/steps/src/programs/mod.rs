@@ -5,6 +5,7 @@ mod inquiry;
 mod python;
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use serde::Deserialize;
 use sheaf_compiler::lower::{Column, Programs, Recipe, Role};
@@ -13,7 +14,7 @@ use sheaf_compiler::{Lowered, Lowering, Operator, Param, Type};
 use self::exec::Exec;
 pub use self::inquiry::{Knowledge, Shelf};
 use crate::Registry;
-use crate::operator::{Error, Runner};
+use crate::operator::{Block, Error, Result, Runner};
 
 /// The operators that start a program or unpickle.
 const STARTING: [&str; 4] =
@@ -42,6 +43,22 @@ impl Registry {
 }
 
 const REFUSAL: &str = "a worker starts no program unless it was started with `--allow-programs`";
+
+/// One block's failure fails its column, so the others need not each wait for a timeout too.
+#[derive(Default)]
+struct FirstFailure(OnceLock<Error>);
+
+impl FirstFailure {
+    /// A lone row may be a request to a resident model, whose next has nothing to do with it.
+    fn unless_failed<T>(&self, block: &Block, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.0.get().cloned().map_or(Ok(()), Err)?;
+        work().inspect_err(|error| {
+            if block.rows > 1 {
+                self.0.set(error.clone()).ok();
+            }
+        })
+    }
+}
 
 /// Refuses a step that starts a program, unless the pipeline's own programs are allowed.
 fn require_allowed(cx: &Lowering) -> Lowered {

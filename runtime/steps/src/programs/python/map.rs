@@ -1,6 +1,6 @@
 //! A function of a batch. It gives all its columns as one struct, from which each is then taken.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StructArray, new_empty_array};
 use arrow::compute::{CastOptions, cast_with_options};
@@ -16,6 +16,7 @@ use super::worker::{self, Miss, Worker};
 use super::{Function, batches, failure};
 use crate::fail;
 use crate::operator::{Batch, Block, Error, Map, Outputs, Result, State};
+use crate::programs::FirstFailure;
 use crate::tables::derive;
 
 pub fn lower(cx: &mut Lowering, mut function: Function, code: NodeId) -> Lowered {
@@ -50,7 +51,7 @@ pub fn lower(cx: &mut Lowering, mut function: Function, code: NodeId) -> Lowered
     let (list, name) = (cx.list(&shown), function.name.clone());
     let columns = shown.iter().map(|column| column.name.to_string()).collect();
     function.record(cx)?;
-    let op = Apply { function, columns, gives: gives.clone(), failure: OnceLock::new() };
+    let op = Apply { function, columns, gives: gives.clone(), failure: FirstFailure::default() };
     let all = cx.map(op, &[list], &[code], (&name, DataType::Struct(gives))).node;
     let mut made = Vec::new();
     for (at, new) in given.into_iter().enumerate() {
@@ -78,9 +79,8 @@ pub struct Apply {
     function: Function,
     columns: Vec<String>,
     gives: Fields,
-    /// One block's failure fails the columns, so no other block need be tried.
     #[serde(skip)]
-    failure: OnceLock<Error>,
+    failure: FirstFailure,
 }
 
 impl Operator for Apply {
@@ -99,13 +99,7 @@ impl Operator for Apply {
 impl Map for Apply {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
         batch.each(|variant| {
-            variant.op.failure.get().cloned().map_or(Ok(()), Err)?;
-            variant.op.apply(variant.states, block).inspect_err(|error| {
-                // A saved model may be resident, and its next row has nothing to do with this one.
-                if variant.op.function.record.is_some() {
-                    variant.op.failure.set(error.clone()).ok();
-                }
-            })
+            variant.op.failure.unless_failed(block, || variant.op.apply(variant.states, block))
         })
     }
 }

@@ -152,9 +152,10 @@ impl Function {
                     return Err(cx.postpone(&reason).unwrap_or_else(|| failure(cx, reason)));
                 }
                 Finding::Done { reads, gives } => {
-                    for name in reads.into_iter().filter(|name| self.names.contains(name)) {
-                        let value = json(&cx.param(&name)?.0);
-                        self.params.insert(name, value);
+                    for name in
+                        self.names.iter().filter(|n| reads.contains(*n) || cx.is_presumed(n))
+                    {
+                        self.params.insert(name.clone(), json(&cx.param(name)?.0));
                     }
                     return Ok(gives);
                 }
