@@ -2,6 +2,7 @@
 //! what `sheaf run` gives for the same files.
 
 mod guards;
+mod programs;
 
 use std::fs;
 use std::io::Write;
@@ -26,13 +27,16 @@ type Job<'a> = (&'a str, &'a [&'a str]);
 struct Server {
     process: Process,
     url: String,
+    _cache: TempDir,
 }
 
 impl Server {
     fn start(root: &Path, options: &[&str]) -> Self {
         let words = ["serve", "--port", "0", "--root", root.to_str().unwrap()];
-        let (process, url) = Process::serve(command(&words).args(options));
-        Self { process, url }
+        let (mut serve, cache) = (command(&words), TempDir::new().unwrap());
+        serve.args(options).env("SHEAF_CACHE", cache.path()).env_remove("SHEAF_CACHE_LIMIT");
+        let (process, url) = Process::serve(&mut serve);
+        Self { process, url, _cache: cache }
     }
 
     /// A batch starts when the queue is full, so this many submissions make one, however slow.
@@ -76,14 +80,16 @@ fn data() -> TempDir {
     folder
 }
 
-/// Submits the jobs as one batch, and checks that each gets what it gets alone.
+/// Submits the jobs as one batch, and checks that each gets what it gets alone. Then again, now
+/// that the server's cache is warm.
 #[track_caller]
 fn check(folder: &Path, options: &[&str], jobs: &[Job]) -> Vec<Ran> {
-    let together = Server::of_batches(folder, jobs.len(), options).run_all(folder, jobs);
-    for ((text, options), ran) in jobs.iter().zip(&together) {
+    let server = Server::of_batches(folder, jobs.len(), options);
+    let (together, again) = (server.run_all(folder, jobs), server.run_all(folder, jobs));
+    for (((text, options), ran), again) in jobs.iter().zip(&together).zip(&again) {
         let words = options.iter().take_while(|word| **word != "--stats").copied();
         let alone = sheaf(folder, &["run", "-"].into_iter().chain(words).collect::<Vec<_>>(), text);
-        assert_eq!(seen(ran), seen(&alone), "{text}");
+        assert_eq!([seen(ran), seen(again)], [seen(&alone); 2], "{text}");
     }
     together
 }
@@ -173,7 +179,7 @@ fn notes_and_names_reach_only_their_own_client() {
         (&fill("ours"), &[]),
         (&fill("theirs"), &[]),
     ];
-    let ran = check(folder.path(), &["--no-cache"], &jobs);
+    let ran = check(folder.path(), &[], &jobs);
     let notes = ["6 fits", "9 fits", "", "`ours`", "`theirs`"];
     assert!(ran.iter().zip(notes).all(|(ran, note)| ran.err.contains(note)));
     assert_eq!(ran[2].err, "");

@@ -13,6 +13,9 @@ use sheaf_steps::programs::Knowledge;
 
 use crate::cache::{Cache, survey};
 
+/// By path and options.
+type Descriptions = HashMap<(String, String), Result<Described, String>>;
+
 #[derive(Default)]
 pub struct Files {
     /// Whether to read a sample for the compiler's estimates. A run has no need, as it counts.
@@ -22,7 +25,7 @@ pub struct Files {
     root: Option<Root>,
     /// Under a root, the paths that have been admitted.
     named: RefCell<HashSet<String>>,
-    described: RefCell<HashMap<(String, String), Result<Described, String>>>,
+    described: Rc<RefCell<Descriptions>>,
     counted: RefCell<HashMap<(String, usize), Option<usize>>>,
 }
 
@@ -42,9 +45,15 @@ impl Files {
         Self { root: Some(root), ..Self::default() }
     }
 
-    /// The paths in the root that pipelines have named since this was last called.
-    pub fn take_named(&self) -> HashSet<String> {
-        self.named.take()
+    /// For another run in the same plan. The two share only what they know of tables.
+    pub fn sibling(&self) -> Self {
+        let (root, described) = (self.root.clone(), self.described.clone());
+        Self { root, described, ..Self::default() }.with_cache(self.cache.clone())
+    }
+
+    /// Whether a path that has been admitted to the root takes in this file.
+    pub fn names(&self, file: &str) -> bool {
+        self.named.borrow().iter().any(|pattern| self.covers(pattern, file))
     }
 
     /// Forgets the tables that take in a file which is about to be written.

@@ -61,6 +61,10 @@ impl<'a> Driver<'a> {
         let worker = self.worker.clone();
         let progress = printer.progress().map(|progress| worker.progress.get_or_init(|| progress));
         progress.inspect(|progress| progress.start_plan(&worker.plan));
+        let running = Arc::downgrade(&worker);
+        printer.started(Box::new(move || {
+            running.upgrade().inspect(|worker| worker.stop(Error::new("cancelled")));
+        }));
         for (at, job) in worker.plan.jobs.iter().enumerate() {
             self.stage.job = JobId(at);
             progress.inspect(|progress| progress.start_job(&worker.plan, job));

@@ -24,7 +24,7 @@ pub use sheaf_steps::operator::{Error, Note, Notes, Result};
 
 pub use self::cache::{Cache, Listed};
 pub use self::catalog::Files;
-pub use self::output::{Batches, ESCAPED, Printer};
+pub use self::output::{Batches, ESCAPED, Printer, Stop};
 pub use self::progress::{Best, Progress, Snapshot};
 pub use self::remote::{Cluster, schedule, work};
 pub use self::worker::{Resident, guarded};

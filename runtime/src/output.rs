@@ -13,6 +13,8 @@ use crate::worker::{Run, View};
 
 pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
 
+pub type Stop = Box<dyn FnOnce() + Send>;
+
 pub const ESCAPED: &str = "{} text cells got a leading ' so that a spreadsheet will not run them; \
                            `write(.., escape_formulas: false)` leaves them as they are";
 
@@ -27,6 +29,9 @@ pub trait Printer {
 
     /// Hears which output an error of [`crate::Outcome::errors`] belongs to.
     fn failed(&mut self, _output: &Output, _error: &Error) {}
+
+    /// Is given the means to stop the run from another thread, as the run starts.
+    fn started(&mut self, _stop: Stop) {}
 }
 
 pub fn write(run: &Arc<Run>, output: &Output, printer: &mut dyn Printer) -> Result<()> {

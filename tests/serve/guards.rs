@@ -134,6 +134,24 @@ fn a_client_that_leaves_or_stops_reading_holds_up_no_other() {
 }
 
 #[test]
+fn a_plan_that_nobody_waits_for_is_cancelled() {
+    let cluster = Cluster::start(&["1"]);
+    for options in [&[][..], &cluster.options()] {
+        let folder = data();
+        let server = Server::start(folder.path(), &[&["--window", "0"], options].concat());
+        let endless = SVM.replace("folds(3)", "folds(5, repeats: 400)");
+        let endless = endless.replace("epochs: 1", "epochs: 1000");
+        let pipeline = format!("read('iris.csv') | write('started.csv')\n{endless}");
+        let connection = server.send(&request_for(folder.path(), &pipeline));
+        while !folder.path().join("started.csv").exists() {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+        drop(connection);
+        assert_eq!(server.run(folder.path(), COUNT).ok(), "rows\n150\n");
+    }
+}
+
+#[test]
 fn what_is_sent_and_what_is_printed_are_bounded() {
     let folder = data();
     let server = Server::start(folder.path(), &["--window", "0", "--max-output", "1MB"]);

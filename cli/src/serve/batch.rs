@@ -1,17 +1,19 @@
 //! Runs the submissions of one window. Each is lowered alone, so that its errors are its own, and
 //! their nodes are then merged into one plan. Those with more to run go on to the next plan.
 
-use std::time::Instant;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
 use sheaf_compiler::Plan;
 use sheaf_compiler::merge::{MAX_RUNS, Runs, Unplanned, merge};
 use sheaf_compiler::plan::{Destination, Output, UnitKind};
 use sheaf_files::Root;
-use sheaf_runtime::{Batches, Cluster, Error, Files, Notes, Outcome, Printer, Result, guarded};
+use sheaf_runtime::{Batches, Cache, Cluster, Error, Files, Notes, Outcome, Printer, Result};
+use sheaf_runtime::{Stop, guarded};
 
 use super::client::Client;
-use super::http::Submission;
+use super::http::{Caller, Submission};
 use crate::arguments::Compile;
 use crate::failure::{Failure, say};
 
@@ -19,10 +21,13 @@ use crate::failure::{Failure, say};
 /// runs alone and afterwards, so that the others do not wait for it.
 const PLAN_NODES: usize = 500_000;
 const CLIENT_NODES: usize = 100_000;
+/// How often a run looks whether anyone still waits for it.
+const WATCH: Duration = Duration::from_millis(100);
 
 pub struct Runner {
     pub root: Root,
     pub cluster: Option<Cluster>,
+    pub cache: Option<Cache>,
     pub compile: Compile,
     pub max_output: u64,
 }
@@ -30,51 +35,42 @@ pub struct Runner {
 impl Runner {
     /// Answers every submission. Nothing that was learned about a file outlasts the batch.
     pub fn run(&self, batch: Vec<Submission>) {
-        let mut clients: Vec<_> = batch.into_iter().map(|one| Client::new(one, self)).collect();
+        let files = Files::within(self.root.clone()).with_cache(self.cache.clone());
+        let client = |submission| Client::new(submission, files.sibling(), self);
+        let mut clients: Vec<_> = batch.into_iter().map(client).collect();
         // With paths relative to the root, messages read as they do when `run` is typed there.
         if let Err(error) = std::env::set_current_dir(self.root.folder()) {
             let failure = || Failure::run(format!("the server cannot enter its root: {error}"));
             clients.iter_mut().for_each(|client| client.end = Some(Err(failure())));
         }
-        let files =
-            Files::within(self.root.clone()).with_cache(crate::cache::wanted(&self.compile));
         while !clients.is_empty() {
-            let chosen = choose(&mut clients, &files);
-            let (mut members, mut nodes) = (Vec::new(), Vec::new());
-            let mut rest = Vec::new();
-            for (place, (client, next)) in clients.into_iter().zip(chosen).enumerate() {
+            let chosen = choose(&mut clients);
+            let (mut members, mut nodes, mut rest) = (Vec::new(), Vec::new(), Vec::new());
+            for (client, next) in clients.into_iter().zip(chosen) {
                 match next {
                     Some(next) => {
-                        members.push((place, client));
+                        members.push(client);
                         nodes.push(next);
                     }
-                    None if client.end.is_some() => client.answer(),
-                    None if client.submission.is_abandoned() => {}
-                    None => rest.push((place, client)),
+                    None => rest.extend(client.unless_done()),
                 }
             }
-            let (places, members): (Vec<_>, Vec<_>) = members.into_iter().unzip();
-            rest.extend(places.into_iter().zip(self.run_together(members, nodes, &files)));
-            rest.extract_if(.., |(_, client)| client.end.is_some()).for_each(|(_, c)| c.answer());
-            rest.sort_by_key(|(place, _)| *place);
-            clients = rest.into_iter().map(|(_, client)| client).collect();
+            let members = self.run_together(members, nodes);
+            rest.extend(members.into_iter().filter_map(Client::unless_done));
+            rest.sort_by_key(|client| client.submission.arrived);
+            clients = rest;
         }
         sheaf_files::forget_opened();
     }
 
-    fn run_together(
-        &self,
-        mut clients: Vec<Client>,
-        nodes: Vec<Unplanned>,
-        files: &Files,
-    ) -> Vec<Client> {
+    fn run_together(&self, mut clients: Vec<Client>, nodes: Vec<Unplanned>) -> Vec<Client> {
         if clients.is_empty() {
             return clients;
         }
         clients.iter_mut().zip(&nodes).for_each(|(client, next)| client.start(next));
         for output in nodes.iter().flat_map(Unplanned::outputs) {
             if let Destination::Table { path, .. } | Destination::Bytes { path } = &output.to {
-                files.forget(path);
+                clients[0].files.forget(path);
             }
         }
         let start = Instant::now();
@@ -84,7 +80,10 @@ impl Runner {
                 share_out(&ran, &mut clients);
                 clients
             }
-            Err(error) if files.programs.learn(&error) => {
+            // Every client that runs the function must learn what its plan had missed.
+            Err(error)
+                if clients.iter().filter(|one| one.files.programs.learn(&error)).count() > 0 =>
+            {
                 clients.iter_mut().for_each(|one| one.receiver.retract(&mut one.session.options));
                 clients
             }
@@ -101,22 +100,43 @@ impl Runner {
         let session = &clients[0].session;
         let (plan, config) = (merge(nodes, &session.options), session.config);
         let registry = sheaf_steps::Registry::standard();
-        let mut router = Router { runs: plan.runs.clone(), clients };
-        match &self.cluster {
-            Some(cluster) => cluster.run(plan, &registry, config, &mut router),
-            None => sheaf_runtime::run(plan, &registry, config, &mut router),
+        let callers: Vec<_> = clients.iter().map(|one| one.submission.caller.clone()).collect();
+        let (cluster, (started, stops)) = (self.cluster.as_ref(), mpsc::channel());
+        std::thread::scope(|scope| {
+            scope.spawn(move || cancel_once_deserted(&callers, &stops, cluster));
+            let mut router = Router { runs: plan.runs.clone(), clients, started };
+            match cluster {
+                Some(cluster) => cluster.run(plan, &registry, config, &mut router),
+                None => sheaf_runtime::run(plan, &registry, config, &mut router),
+            }
+        })
+    }
+}
+
+/// Watches a run, which has ended when `stops` has no sender.
+fn cancel_once_deserted(
+    callers: &[Caller],
+    stops: &mpsc::Receiver<Stop>,
+    cluster: Option<&Cluster>,
+) {
+    let Ok(stop) = stops.recv() else { return };
+    while let Err(RecvTimeoutError::Timeout) = stops.recv_timeout(WATCH) {
+        if callers.iter().all(Caller::has_left) {
+            cluster.inspect(|cluster| cluster.interrupt());
+            return stop();
         }
     }
 }
 
 /// For each client, its nodes if it is in the next plan. A client that clashes with an earlier one
 /// waits until that one is done, and so gets what it would have got by submitting later.
-fn choose(clients: &mut [Client], files: &Files) -> Vec<Option<Unplanned>> {
+fn choose(clients: &mut [Client]) -> Vec<Option<Unplanned>> {
     let mut chosen: Vec<Option<Unplanned>> = clients.iter().map(|_| None).collect();
     let (mut room, mut count, mut first_alone) = (PLAN_NODES, 0, None);
     for at in 0..clients.len() {
         let Some((client, earlier)) = clients[..=at].split_last_mut() else { continue };
-        let is_live = |client: &Client| client.end.is_none() && !client.submission.is_abandoned();
+        let is_live =
+            |client: &Client| client.end.is_none() && !client.submission.caller.has_left();
         let waits = |own: &Client| earlier.iter().any(|one| is_live(one) && one.clashes_with(own));
         let fits = |own: &Client| !own.must_run_alone && own.nodes <= room.min(CLIENT_NODES);
         let is_put_off = count == MAX_RUNS || (first_alone.is_some() && !fits(client));
@@ -124,7 +144,7 @@ fn choose(clients: &mut [Client], files: &Files) -> Vec<Option<Unplanned>> {
             continue;
         }
         // What it reads is only known once it is lowered, and an error may be a missing file.
-        match client.lower(files) {
+        match client.lower() {
             _ if waits(client) => {}
             Err(failure) => client.end = Some(Err(failure)),
             Ok(next) if fits(client) => {
@@ -171,17 +191,22 @@ fn summary(plan: &Plan, submissions: usize, start: Instant) -> String {
 struct Router<'a> {
     runs: Runs,
     clients: &'a mut [Client],
+    started: mpsc::Sender<Stop>,
 }
 
 impl Printer for Router<'_> {
     fn take(&mut self, output: &Output, schema: SchemaRef, batches: Batches) -> Result<()> {
         let Some((run, statement)) = self.runs.place(output) else { return Ok(()) };
         let Client { receiver, submission, .. } = &mut self.clients[run];
-        let wanted = |batch| match submission.is_abandoned() {
+        let wanted = |batch| match submission.caller.has_left() {
             true => Err(Error::new("the client has gone")),
             false => batch,
         };
         receiver.take(&Output { statement, ..output.clone() }, schema, &mut batches.map(wanted))
+    }
+
+    fn started(&mut self, stop: Stop) {
+        self.started.send(stop).ok();
     }
 
     fn failed(&mut self, output: &Output, error: &Error) {

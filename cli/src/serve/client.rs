@@ -1,6 +1,5 @@
 //! One submission on its way through the plans of a batch.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use sheaf_compiler::merge::Unplanned;
@@ -21,6 +20,7 @@ use crate::receiver::Receiver;
 pub struct Client {
     pub submission: Submission,
     pub session: Session,
+    pub files: Files,
     pub receiver: Receiver<Spool>,
     pub notes: Vec<Note>,
     pub errors: Vec<String>,
@@ -34,13 +34,12 @@ pub struct Client {
     /// Set once it has no more to run.
     pub end: Option<Result<(), Failure>>,
     is_started: bool,
-    /// The paths that it is known to name, and those that it has yet to write.
-    named: BTreeSet<String>,
+    /// The paths that it has yet to write.
     writes: Vec<String>,
 }
 
 impl Client {
-    pub fn new(submission: Submission, runner: &Runner) -> Self {
+    pub fn new(submission: Submission, files: Files, runner: &Runner) -> Self {
         let request = &submission.request;
         // A client that is not in the root, as on another machine, counts as being at its top.
         let inside = |folder: &Path| runner.root.below(folder).unwrap_or(Path::new("")).to_owned();
@@ -57,6 +56,7 @@ impl Client {
         Self {
             submission,
             session,
+            files,
             receiver: Receiver::new(Spool::new(runner.max_output)),
             notes: Vec::new(),
             errors: Vec::new(),
@@ -66,29 +66,26 @@ impl Client {
             goes_on: false,
             end: None,
             is_started: false,
-            named: BTreeSet::new(),
             writes: Vec::new(),
         }
     }
 
     /// Starts over, with nothing printed.
     pub fn again(self, runner: &Runner) -> Self {
-        let (named, writes) = (self.named, self.writes);
-        Self { must_run_alone: true, named, writes, ..Self::new(self.submission, runner) }
+        let Self { submission, files, writes, .. } = self;
+        Self { must_run_alone: true, writes, ..Self::new(submission, files, runner) }
     }
 
     /// The nodes of its next plan.
-    pub fn lower(&mut self, files: &Files) -> Result<Unplanned, Failure> {
-        let lowered = guarded(|| {
-            Ok(self.session.lower(files).and_then(|next| {
-                if !self.is_started && !next.waiting.is_empty() {
-                    self.session.rehearse(files)?;
-                }
-                Ok(next)
-            }))
-        });
-        self.named.extend(files.take_named());
-        let next = lowered??;
+    pub fn lower(&mut self) -> Result<Unplanned, Failure> {
+        let lower = || {
+            let next = self.session.lower(&self.files)?;
+            if !self.is_started && !next.waiting.is_empty() {
+                self.session.rehearse(&self.files)?;
+            }
+            Ok::<_, Failure>(next)
+        };
+        let next = guarded(|| Ok(lower()))??;
         self.nodes = next.nodes();
         self.writes.clone_from(&next.writes);
         Ok(next)
@@ -97,8 +94,8 @@ impl Client {
     /// Whether one of the two writes what the other reads or writes.
     pub fn clashes_with(&self, other: &Client) -> bool {
         let disturbs = |writer: &Client, other: &Client| {
-            let mut used = other.named.iter().chain(&other.writes);
-            used.any(|used| writer.writes.iter().any(|written| matches(used, written)))
+            let is_written = |path: &str| other.writes.iter().any(|own| matches(own, path));
+            writer.writes.iter().any(|path| other.files.names(path) || is_written(path))
         };
         disturbs(self, other) || disturbs(other, self)
     }
@@ -115,7 +112,16 @@ impl Client {
         }
     }
 
-    pub fn answer(mut self) {
+    /// Answers it if it has ended, and forgets it if nobody waits for that.
+    pub fn unless_done(self) -> Option<Self> {
+        if self.end.is_none() {
+            return Some(self).filter(|client| !client.submission.caller.has_left());
+        }
+        self.answer();
+        None
+    }
+
+    fn answer(mut self) {
         self.errors.extend(self.receiver.finish().err().map(|error| error.to_string()));
         let Spool { file, tables, .. } = self.receiver.out;
         let has_stats = self.submission.request.wants_stats && self.is_started;

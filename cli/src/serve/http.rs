@@ -3,7 +3,7 @@
 
 use std::io::{self, Cursor, Read, Seek};
 use std::net::SocketAddr;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Weak, mpsc};
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -39,6 +39,7 @@ pub enum Event {
 pub struct Submission {
     pub request: Request,
     pub arrived: Instant,
+    pub caller: Caller,
     reply: oneshot::Sender<Reply>,
     place: OwnedSemaphorePermit,
 }
@@ -46,11 +47,17 @@ pub struct Submission {
 type Reply = (Answer, SpooledTempFile, OwnedSemaphorePermit);
 type Refusal = (StatusCode, String);
 
-impl Submission {
-    pub fn is_abandoned(&self) -> bool {
-        self.reply.is_closed()
-    }
+/// Whoever waits for a submission's answer.
+#[derive(Clone)]
+pub struct Caller(Weak<()>);
 
+impl Caller {
+    pub fn has_left(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+}
+
+impl Submission {
     pub fn answer(self, answer: Answer, tables: SpooledTempFile) {
         self.reply.send((answer, tables, self.place)).ok();
     }
@@ -132,7 +139,10 @@ async fn submit(
     let request = serde_json::from_slice(&bytes?)
         .map_err(|error| (StatusCode::BAD_REQUEST, format!("this is no submission: {error}")))?;
     let (reply, replied) = oneshot::channel();
-    let submission = Submission { request, arrived: Instant::now(), reply, place };
+    // When the connection closes, this function's future is dropped, and this with it.
+    let waiting = Arc::new(());
+    let caller = Caller(Arc::downgrade(&waiting));
+    let submission = Submission { request, arrived: Instant::now(), caller, reply, place };
     queue.events.send(Event::Submitted(submission)).ok();
     let lost = || (StatusCode::INTERNAL_SERVER_ERROR, "internal error".to_string());
     send(replied.await.map_err(|_| lost())?).map_err(|_| lost())

@@ -73,9 +73,11 @@ pub fn serve(arguments: &Serve) -> Result<(), Failure> {
     let Serve { threads, memory, no_cache, allow_programs, .. } = *arguments;
     let root = Root::new(&arguments.root).map_err(|error| Failure::Usage(error.to_string()))?;
     let cluster = arguments.cluster.as_ref().zip(arguments.store.as_ref());
+    let compile = Compile { threads, memory, no_cache, allow_programs, ..Compile::default() };
     let runner = Runner {
         cluster: cluster.map(|(url, store)| Cluster::for_server(url, store)).transpose()?,
-        compile: Compile { threads, memory, no_cache, allow_programs, ..Compile::default() },
+        cache: crate::cache::wanted(&compile),
+        compile,
         max_output: arguments.max_output as u64,
         root,
     };

@@ -115,9 +115,14 @@ impl Lowering<'_, '_> {
     pub fn path(&self, name: &str) -> Lowered<(String, Span)> {
         let value: Value = self.arg(name)?;
         let path = self.compiler.program.locate(&value);
-        let help = "a server reads and writes only the files in its `--root`";
-        self.compiler.catalog.admit(&path).map_err(|why| Diagnostic::new(value.span, why, help))?;
+        self.admit(&path, name)?;
         Ok((path, value.span))
+    }
+
+    /// Refuses a path that an argument leads to, unless the catalog admits it.
+    pub fn admit(&self, path: &str, name: &str) -> Lowered {
+        let help = "a server reads and writes only the files in its `--root`";
+        self.compiler.catalog.admit(path).map_err(|why| self.error_at(name, why, help))
     }
 
     /// A `Type::OutputPath` argument that the catalog could write.

@@ -62,12 +62,18 @@ impl Client {
         });
     }
 
+    /// Makes the calls of the lease in hand fail.
+    pub fn interrupt(&self) {
+        self.interrupted.send_replace(true);
+    }
+
     pub fn is_interrupted(&self) -> bool {
         *self.interrupted.borrow()
     }
 
     /// Starts a run, once there is a worker.
     pub fn lease(&self) -> Result<Lease<'_>> {
+        self.interrupted.send_replace(false);
         let joined = self.tokio.block_on(self.connection.join(Capacity::default()));
         let (first, mut rosters) = joined.map_err(|status| self.connection.not_joined(&status))?;
         let (latest, roster) = watch::channel(first);

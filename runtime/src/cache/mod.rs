@@ -50,6 +50,8 @@ impl Cache {
         let root = (variable("SHEAF_CACHE").map(PathBuf::from))
             .or_else(|| Some(dirs::cache_dir()?.join("sheaf")))
             .ok_or_else(|| Error::new("there is no home folder; set SHEAF_CACHE to a folder"))?;
+        // A server changes its current folder.
+        let root = std::path::absolute(root).map_err(Error::new)?;
         let limit = variable("SHEAF_CACHE_LIMIT").map_or(Ok(DEFAULT_LIMIT), |size| {
             parse_size::parse_size(size.as_encoded_bytes())
                 .map_err(|_| Error::new("SHEAF_CACHE_LIMIT must be a size, such as 500MB or 20GB"))

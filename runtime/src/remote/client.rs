@@ -43,6 +43,11 @@ impl Cluster {
         })
     }
 
+    /// Cancels the run in hand, as Ctrl-C would.
+    pub fn interrupt(&self) {
+        self.client.interrupt();
+    }
+
     pub fn is_interrupted(&self) -> bool {
         self.client.is_interrupted()
     }

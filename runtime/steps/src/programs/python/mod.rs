@@ -12,6 +12,7 @@ mod sample;
 mod worker;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::LargeStringArray;
@@ -85,6 +86,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
         let help = "write the file and the function's name: \"features.py:clean\"";
         return Err(cx.error_at("function", format!("\"{written}\" names no function"), help));
     };
+    cx.admit(&Path::new(&cx.folder()).join(file).to_string_lossy(), "function")?;
     let function = Function {
         file: file.into(),
         name: name.into(),
