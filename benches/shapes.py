@@ -1,7 +1,8 @@
 """Each learning step on generated data of four shapes: `python shapes.py FOLDER --sheaf PATH`.
 
 A case reads a file, and fits and scores on a holdout of a fifth. Where sheaf takes over half a
-second, scikit-learn (or LightGBM) does the same, and is stopped at three times as long.
+second, scikit-learn (or LightGBM) does the same, and is stopped at three times as long. A time is
+the better of two.
 `ONLY=pattern` picks cases by shape and steps.
 """
 
@@ -86,9 +87,7 @@ def generate(folder: Path, shape: str) -> Path:
     return folder / f"{shape}.parquet"
 
 
-def fit_peer(model: Any, path: Path, channel: Any) -> None:
-    warnings.simplefilter("ignore")
-    channel.send("started")
+def fit_peer(model: Any, path: Path) -> float:
     start = time.perf_counter()
     if path.suffix == ".libsvm":
         x, y = datasets.load_svmlight_file(path)
@@ -98,18 +97,27 @@ def fit_peer(model: Any, path: Path, channel: Any) -> None:
         x, y = table.drop("label").to_numpy(), table["label"].to_numpy()
     held = len(y) // 5
     model.fit(x[held:], y[held:]).score(x[:held], y[:held])
-    channel.send(time.perf_counter() - start)
+    return time.perf_counter() - start
+
+
+def fit_twice(model: Any, path: Path, channel: Any) -> None:
+    warnings.simplefilter("ignore")
+    channel.send("started")
+    for _ in range(2):
+        channel.send(fit_peer(model, path))
 
 
 def peer(model: Any, path: Path, patience: float) -> str:
     context = multiprocessing.get_context("forkserver")
     ours, theirs = context.Pipe()
-    process = context.Process(target=fit_peer, args=(model, path, theirs))
+    process = context.Process(target=fit_twice, args=(model, path, theirs))
     process.start()
     ours.recv()
-    cell = f"{ours.recv():.2f}" if ours.poll(patience) else f"over {patience:.1f}"
+    times: list[float] = []
+    while len(times) < 2 and ours.poll(patience):
+        times.append(ours.recv())
     process.kill()
-    return cell
+    return f"{min(times):.2f}" if times else f"over {patience:.1f}"
 
 
 def main() -> None:
@@ -123,7 +131,8 @@ def main() -> None:
             path = generate(Path(scratch), shape) if wanted else Path()
             for steps, metric, model in wanted:
                 split = f'read("{path}") | target(label) | holdout(0.2)'
-                run = sheaf.once(f"{split} | {steps} | score({metric})")
+                runs = [sheaf.once(f"{split} | {steps} | score({metric})") for _ in range(2)]
+                run = min(runs, key=lambda run: run.seconds)
                 theirs = peer(model, path, 3 * run.seconds) if run.seconds > 0.5 else ""
                 name = steps.replace("|", "then")
                 cells = f"{run.seconds:.2f} | {run.megabytes:.0f} | {theirs}"

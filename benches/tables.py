@@ -1,13 +1,16 @@
 """Each table step beside DuckDB: `python tables.py FOLDER --sheaf PATH`.
 
 Both read generated sales from a file and write the result as Parquet. DuckDB is not asked to keep
-the rows' order where it does not by itself; sheaf always keeps it. `ONLY=text` picks cases by name.
+the rows' order where it does not by itself; sheaf always keeps it. A time is the median of three.
+`ONLY=pattern` picks cases by name.
 """
 
 import os
+import re
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import duckdb
 import numpy as np
@@ -90,7 +93,7 @@ def peer(folder: Path, data: str, query: str) -> float:
 
 def ours(sheaf: Sheaf, folder: Path, data: str, steps: str) -> float:
     tables = f'input = read("{folder / data}")\ncustomers = read("{folder}/customers.parquet")'
-    return sheaf.once(f'{tables}\ninput | {steps} | write("{folder}/ours.parquet")').seconds
+    return sheaf.median(f'{tables}\ninput | {steps} | write("{folder}/ours.parquet")').seconds
 
 
 def main() -> None:
@@ -104,8 +107,11 @@ def main() -> None:
             folder.mkdir()
             generate(folder, rows)
         for name, data, steps, query in cases:
-            if os.environ.get("ONLY", "") in name:
-                times = [(ours(sheaf, f, data, steps), peer(f, data, query)) for f in folders]
+            if re.search(os.environ.get("ONLY", ""), name):
+                times = [
+                    (ours(sheaf, f, data, steps), median(peer(f, data, query) for _ in range(3)))
+                    for f in folders
+                ]
                 cells = " | ".join(f"{seconds:.2f}" for pair in times for seconds in pair)
                 print(f"| {name} | {cells} |", flush=True)
 
