@@ -130,6 +130,7 @@ fn one_more_value_computes_only_that() {
     // At this level, a fit is one run for each fold.
     let more = place.checked(&svm("0.1, 0.03, 0.01, 0.001"), &["--share", "map"]);
     assert_eq!((more.total("svm", "runs"), more.total("scale", "runs")), (3, 0));
+    assert_eq!(more.total("svm", "spared"), 3);
     assert_eq!(place.checked(&svm("0.001, 0.03"), &[]).total("svm", "runs"), 0);
     let other_metric = place.checked(&svm("0.1, 0.01").replace("accuracy", "f1_macro"), &[]);
     assert_eq!(other_metric.total("svm", "runs"), 0);

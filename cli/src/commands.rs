@@ -86,8 +86,8 @@ impl Session {
     }
 
     /// For the commands that only describe a run.
-    fn preview(&self, files: &Files, quiet: bool) -> Result<Plan, Failure> {
-        let plan = self.checked(files)?;
+    fn preview(&self, files: Files, quiet: bool) -> Result<Plan, Failure> {
+        let plan = self.checked(&files.with_cache(self.cache.clone()))?;
         if !plan.waiting.is_empty() && !quiet {
             say(
                 "note",
@@ -101,13 +101,13 @@ impl Session {
 pub fn check(arguments: &Compile) -> Result<(), Failure> {
     let mut session = Session::new(arguments)?;
     session.options.programs = Programs::Unstarted;
-    session.preview(&Files::default(), arguments.quiet).map(drop)
+    session.preview(Files::default(), arguments.quiet).map(drop)
 }
 
 pub fn deps(arguments: &Compile) -> Result<(), Failure> {
     let plan = Session::new(arguments)?
         .or_allowing(Programs::Unstarted)
-        .preview(&Files::default(), arguments.quiet)?;
+        .preview(Files::default(), arguments.quiet)?;
     Ok(put(&render::deps(&plan))?)
 }
 
@@ -118,7 +118,7 @@ pub fn plan(arguments: &arguments::Plan) -> Result<(), Failure> {
     if let Some(slots) = arguments.slots {
         session.options.machine.slots = slots.get();
     }
-    let plan = session.preview(&files, arguments.compile.quiet)?;
+    let plan = session.preview(files, arguments.compile.quiet)?;
     let view = View { expand: arguments.expand, compare: arguments.compare };
     match &arguments.output {
         Some((path, format)) => save(path, &render::render(&plan, *format, view)),

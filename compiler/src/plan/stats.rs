@@ -20,7 +20,11 @@ pub struct Stats {
     pub bytes: u64,
     /// Summed over tasks.
     pub seconds: f64,
+    /// The cache spared all of its work.
     pub cached: bool,
+    /// How many of the results that its `width` counts the cache spared, in every fold.
+    #[serde(default)]
+    pub spared: usize,
     /// Some of its results are failures that arose in it, and not in its inputs.
     #[serde(default)]
     pub failed: bool,

@@ -121,7 +121,9 @@ impl Stack<'_> {
         let expected =
             [0, 1, 2].map(|at| ran.iter().map(|(unit, _)| self.expected(unit)[at]).sum());
         let figures = words::measured(measured, expected);
+        let spared: usize = ran.iter().map(|(_, stats)| stats.spared).sum();
         Some(match self.cached() {
+            0 if spared > 0 => format!("{figures}; {} from the cache", counted(spared, "result")),
             0 => figures,
             _ if ran.is_empty() => "from the cache".into(),
             cached => format!("{figures}; {} from the cache", counted(cached, "unit")),

@@ -14,7 +14,7 @@ use crate::columns::{self, Positions};
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::options::ReadOptions;
-use crate::storage::{self, FileId};
+use crate::storage::{FileId, Listing};
 use crate::text::{Decoding, Text};
 use crate::{csv, ipc, json, libsvm, lines, parquet};
 
@@ -23,7 +23,17 @@ pub const BLOCK_ROWS: usize = 8192;
 
 /// Settles the dialect, the types and the pieces of a file, a folder, a glob or an `s3://` URL.
 pub fn describe(path: &str, options: &ReadOptions) -> Result<Source> {
-    let files = storage::list(path)?;
+    Listing::of(path)?.describe(options)
+}
+
+impl Listing {
+    /// The same as [`describe`]. It is an error if the files are no longer as they were listed.
+    pub fn describe(&self, options: &ReadOptions) -> Result<Source> {
+        describe_files(&self.path, self.files.clone(), options)
+    }
+}
+
+fn describe_files(path: &str, files: Vec<FileId>, options: &ReadOptions) -> Result<Source> {
     let format = Format::for_input(&files, options)?;
     options.check(path, format)?;
     let input = Input { path, files: &files, format, options };

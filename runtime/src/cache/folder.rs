@@ -22,6 +22,8 @@ const EXTENSION: &str = ".sheaf-cache";
 const LEDGER: &str = "sheaf-cache-size";
 /// A file is what is evicted, so a run starts another once it has this share of the limit.
 const FILES_IN_LIMIT: u64 = 64;
+/// A run reads through all the files of its shelves, which must not take ever longer.
+const FILES_ON_SHELF: usize = 500;
 /// What a file is charged beyond its length: its last block, and its shelf's.
 const FILE_OVERHEAD: u64 = 8192;
 /// The cache leaves this much of its disk, or a tenth of a small one, for the run's outputs.
@@ -53,7 +55,8 @@ impl Folder {
     pub fn files(&self, shelf: Shelf) -> Vec<PathBuf> {
         let mut files = files_in(&self.shelf(shelf)).unwrap_or_default();
         files.sort_by_key(|file| Reverse(file.used));
-        files.into_iter().map(|file| file.path).collect()
+        files.iter().skip(FILES_ON_SHELF).for_each(|file| drop(remove(&file.path)));
+        files.into_iter().take(FILES_ON_SHELF).map(|file| file.path).collect()
     }
 
     pub fn list(&self) -> io::Result<Vec<Listed>> {

@@ -2,8 +2,8 @@
 //! task as it finishes.
 
 use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use arrow::array::ArrayRef;
 use foldhash::HashMap;
@@ -41,6 +41,8 @@ pub struct Keeper {
     pub(super) shelves: HashMap<NodeId, (Shelf, String)>,
     pub(super) remarks: Mutex<Remarks>,
     pub(super) ledger: Mutex<Ledger>,
+    /// For each unit of maps: what its calls have earned and not spent.
+    pub(super) credits: Vec<AtomicUsize>,
     pub(super) journal: Mutex<Journal>,
     /// For each unit: some of its work was spared.
     spared: Vec<AtomicBool>,
@@ -91,6 +93,7 @@ impl Keeper {
             journal: Mutex::new(Journal::new(cache.folder.clone())),
             ledger: Mutex::new(Ledger::of(&plan)),
             spared: plan.units.iter().map(|_| false.into()).collect(),
+            credits: plan.units.iter().map(|_| 0.into()).collect(),
             remarks: Mutex::default(),
             first_stage: None,
             folds: 0,
@@ -132,9 +135,14 @@ impl Keeper {
             let shuffle =
                 unit.inputs.first().filter(|id| self.plan[**id].kind == UnitKind::Shuffle);
             shuffle.inspect(|shuffle| spared[shuffle.0] = is_spared);
+            let (left, all) = (unit.nodes().count(), whole.nodes().count());
+            let spared = (unit.width * (all - left)).checked_div(all).unwrap_or(0);
             unit.families.clone_from(&whole.families);
             unit.choice = unit.choice.or(whole.choice);
-            unit.stats.iter_mut().for_each(|stats| stats.cached = is_spared && stats.runs == 0);
+            if let Some(stats) = &mut unit.stats {
+                stats.cached = is_spared && stats.runs == 0;
+                stats.spared = if stats.cached { unit.width } else { spared };
+            }
         }
 
         let notes = Notes::default();

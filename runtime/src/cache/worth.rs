@@ -1,6 +1,7 @@
 //! Chooses what to keep: that which is much cheaper to write and load than it was to compute.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, UInt8Array};
@@ -8,6 +9,7 @@ use foldhash::HashSet;
 use itertools::Itertools;
 use sheaf_compiler::plan::{JobId, Kind};
 use sheaf_compiler::{NodeId, Plan};
+use sheaf_steps::operator::compact;
 
 use super::keeper::Keeper;
 use super::record::Address;
@@ -18,16 +20,17 @@ use crate::stage::{Stage, Table, Task};
 use crate::store::{Holds, Key, Store, bytes_of};
 use crate::worker::lock;
 
-// Costs are in nanoseconds, and writing a byte takes about one.
+// What writing costs, in nanoseconds.
+const BYTE_COST: usize = 2;
 const ARRAY_COST: usize = 1500;
 /// Keeping a result may add this share to the time that it took.
 const SHARE: u32 = 20;
 /// What a plan may spend beyond that, so that a small one is kept whole.
-const ALLOWANCE: usize = 400_000;
+const ALLOWANCE: usize = 600_000;
 /// States up to this many bytes that a query reads, such as scores, are always kept: they stand for
 /// all the work before them.
 const SMALL_BYTES: usize = 256;
-/// A quicker call of a map is not worth weighing.
+/// A quicker call of a map is not worth weighing, unless an earlier call has left it some credit.
 const SLOW_MAP: Duration = Duration::from_millis(1);
 
 pub struct Ledger {
@@ -66,7 +69,9 @@ fn earned(work: Duration) -> usize {
 /// `None` if that is more than `most`.
 fn cost<'a>(mut arrays: impl ExactSizeIterator<Item = &'a ArrayRef>, most: usize) -> Option<usize> {
     let fixed = Some(ARRAY_COST * arrays.len()).filter(|cost| *cost <= most)?;
-    arrays.try_fold(fixed, |cost, array| Some(cost + bytes_of(array)).filter(|cost| *cost <= most))
+    arrays.try_fold(fixed, |cost, array| {
+        Some(cost + BYTE_COST * bytes_of(array)).filter(|cost| *cost <= most)
+    })
 }
 
 impl Keeper {
@@ -110,7 +115,7 @@ impl Keeper {
     pub fn keep_remote(&self, place: (&Stage, &dyn Store), tasks: &[Task], done: &Done) {
         let Some((_, effort)) = done.by.as_ref().filter(|_| !tasks.is_empty()) else { return };
         let work = Duration::from_secs_f64(effort.seconds);
-        let is_little = effort.stored as usize <= earned(work).max(ALLOWANCE);
+        let is_little = BYTE_COST * effort.stored as usize <= earned(work).max(ALLOWANCE);
         for (task, report) in tasks.iter().zip(&done.reports) {
             report.remarks.iter().for_each(|remark| self.hear(remark.clone()));
             // A query's blocks are fetched only once they are known to be worth it.
@@ -158,7 +163,8 @@ impl Keeper {
     ) -> Option<()> {
         self.plan[id].key.filter(|_| table.blocks.iter().all(|block| block.error.is_none()))?;
         let columns = self.widths[id.0];
-        let cost = table.blocks.iter().map(|block| ARRAY_COST * columns + block.bytes).sum();
+        let cost =
+            table.blocks.iter().map(|block| ARRAY_COST * columns + BYTE_COST * block.bytes).sum();
         let is_worth =
             table.failed.is_empty() && lock(&self.ledger).pay(cost, &mut earned(work)).is_some();
         for block in table.blocks.iter().filter(|block| is_worth && block.rows > 0) {
@@ -179,15 +185,19 @@ impl Keeper {
     }
 
     /// Keeps the columns that one call of a map gave for one block, if the map is a slow one.
+    /// What a call does not spend goes to the next, since a program's first call pays for its start.
     pub fn keep_columns<'a>(
         &self,
-        columns: impl Iterator<Item = (NodeId, &'a ArrayRef)>,
+        (first, columns): (NodeId, impl Iterator<Item = (NodeId, &'a ArrayRef)>),
         slot: Slot,
         work: Duration,
     ) -> Option<()> {
-        (work >= SLOW_MAP).then_some(())?;
+        let credit = &self.credits[self.units[first.0]?.0];
+        (work >= SLOW_MAP || credit.load(Relaxed) > 0).then_some(())?;
         let mut columns = columns.filter(|(id, _)| self.is_wanted(*id, slot)).collect_vec();
-        let cost = cost(columns.iter().map(|(_, column)| *column), earned(work))?;
+        let purse = earned(work) + credit.swap(0, Relaxed);
+        let cost = cost(columns.iter().map(|(_, column)| *column), purse)?;
+        credit.fetch_add(purse - cost, Relaxed);
         let mut ledger = lock(&self.ledger);
         columns.retain(|(id, _)| slot.of(&self.plan[*id]).is_some_and(|at| ledger.maps.insert(at)));
         drop(ledger);
@@ -220,9 +230,4 @@ impl Keeper {
         lock(&self.journal).add((*shelf, input), record);
         Some(())
     }
-}
-
-fn compact(array: &ArrayRef) -> ArrayRef {
-    let text = arrow::array::AsArray::as_string_view_opt(array);
-    text.map_or_else(|| array.clone(), |text| Arc::new(text.gc()))
 }

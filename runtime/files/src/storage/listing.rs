@@ -25,10 +25,6 @@ impl Listing {
         Ok(Self { path: path.into(), files: list(path)? })
     }
 
-    pub fn describe(&self, options: &crate::ReadOptions) -> Result<crate::Source> {
-        crate::describe(&self.path, options)
-    }
-
     /// Whether every write from now on will show in a later listing. It waits if that takes only a
     /// moment, so it must be asked before the files are read.
     pub fn settle(&self) -> bool {
