@@ -173,6 +173,26 @@ fn a_search_its_winner_and_the_saved_model_come_from_the_cache() {
     }
 }
 
+/// With little memory, a split's blocks fill in another order.
+#[test]
+fn a_slow_maps_columns_are_found_again_for_the_same_rows() {
+    let place = Place::new(52_000);
+    let echoed = |figures| {
+        format!(
+            "read('table.csv') | target(value) | folds(3)
+               | exec('sh', args: ['-c', 'sleep 0.3; exec cat'], input: text, output: echo, pure: true)
+               | collect | filter(text = echo) | aggregate(n: count(*){figures})"
+        )
+    };
+    let options = ["--disable", "hoist", "--threads", "1"];
+    let first = place.run(&echoed(""), &[&options[..], &["--memory", "4MB"]].concat());
+    assert_eq!(first.shown.1, "n\n52000\n", "{}", first.shown.2);
+    let other = place.run(&echoed(", top: max(count)"), &options);
+    assert_eq!(other.shown.1, "n,top\n52000,9\n");
+    let cached = |kind| other.units().any(|unit| unit["kind"] == kind && unit["cached"] == true);
+    assert!(cached("map") && !cached("scan"));
+}
+
 #[test]
 fn share_none_takes_nothing_from_other_runs() {
     let place = Place::new(100);

@@ -72,6 +72,8 @@ pub struct Table {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Block {
     pub place: (usize, usize),
+    /// For a query's block: how many come before it in its table.
+    pub order: Option<usize>,
     pub part: usize,
     pub rows: usize,
     pub bytes: usize,
@@ -79,10 +81,19 @@ pub struct Block {
     pub error: Option<Error>,
 }
 
+impl Block {
+    /// Names the same rows in every run. A query's places do not: they hold its id, and count its
+    /// blocks in the order in which they happened to fill.
+    pub fn lasting_place(&self) -> (usize, usize) {
+        self.order.map_or(self.place, |order| (0, order))
+    }
+}
+
 impl Table {
     /// A query's table.
     pub fn of_parts(mut blocks: Vec<Block>, folds: Folds) -> Self {
         blocks.sort_by_key(|block| block.part);
+        blocks.iter_mut().zip(0..).for_each(|(block, at)| block.order = Some(at));
         let mut spans = Vec::new();
         for part in blocks.chunk_by(|a, b| a.part == b.part) {
             for span in part.chunks(part.len().div_ceil(SPANS)) {

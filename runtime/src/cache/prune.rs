@@ -89,11 +89,12 @@ impl<'a> Pruned<'a> {
 
     fn recall_table(&mut self, id: NodeId) -> Option<()> {
         let mut table = Table::clone(&*self.outline(id)?);
-        let (columns, blocks) = (self.table_columns[id.0].clone(), table.blocks.len());
-        // A table of no rows has one block, and stores nothing.
-        let filled = (0..blocks).filter(|at| table.blocks[*at].rows > 0);
-        let slot = |at: usize| Slot::Block { fold: 0, place: (0, table.blocks[at].place.1) };
-        let wanted = filled.flat_map(|at| columns.iter().map(move |column| (*column, slot(at))));
+        // A table of no rows stores nothing that would show a failed column.
+        table.blocks.iter().all(|block| block.rows > 0).then_some(())?;
+        let columns = self.table_columns[id.0].clone();
+        let slots =
+            table.blocks.iter().map(|own| Slot::Block { fold: 0, place: own.lasting_place() });
+        let wanted = slots.flat_map(|slot| columns.iter().map(move |column| (*column, slot)));
         let mut arrays = self.all(wanted)?.into_iter();
         for block in &mut table.blocks {
             block.place.0 = id.0;

@@ -10,7 +10,7 @@ pub enum Slot {
     Outline,
     /// In this fold.
     State(usize),
-    /// Of a column. A query's blocks are placed by the query's id, which is left out here.
+    /// Of a column, at a block's lasting place.
     Block { fold: usize, place: (usize, usize) },
 }
 

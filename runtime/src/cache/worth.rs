@@ -170,7 +170,7 @@ impl Keeper {
         for block in table.blocks.iter().filter(|block| is_worth && block.rows > 0) {
             let key = Key { job, holds: Holds::Blocks, place: block.place };
             let parcel = store.get(key, &Default::default()).ok()?;
-            let slot = Slot::Block { fold: 0, place: (0, block.place.1) };
+            let slot = Slot::Block { fold: 0, place: block.lasting_place() };
             let columns =
                 parcel.0.iter().filter_map(|(id, column)| Some((*id, column.as_ref().ok()?)));
             let columns = columns.filter(|(id, _)| self.is_wanted(*id, slot));

@@ -120,15 +120,14 @@ impl Run {
     ) -> Made {
         let plan = self.plan();
         // A piece that this plan's scan skips stands as a block of no rows.
-        let is_map = plan[nodes[0]].kind == Kind::Map && rows > 0;
+        let is_map = self.plan()[nodes[0]].kind == Kind::Map && rows > 0;
         let Some(keeper) = self.worker.keeper().filter(|_| is_map) else { return make(nodes) };
-        let is_scanned = plan.table_of(nodes[0]).is_some_and(|id| plan[id].kind == Kind::Scan);
-        let slot = Slot::Block { fold, place: (if is_scanned { place.0 } else { 0 }, place.1) };
+        let slot = Slot::Block { fold, place };
         self.recalling(nodes, slot, |nodes| {
             let (start, made) = (Instant::now(), make(nodes));
             let columns =
                 nodes.iter().zip(&made).filter_map(|(id, c)| Some((*id, c.as_ref().ok()?)));
-            keeper.keep_columns(columns, slot, start.elapsed());
+            keeper.keep_columns((nodes[0], columns), slot, start.elapsed());
             made
         })
     }

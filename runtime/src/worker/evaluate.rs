@@ -44,7 +44,7 @@ impl Run {
         let mut values = Values {
             run: self,
             fold,
-            place: source.block.place,
+            place: source.block.lasting_place(),
             values: Default::default(),
             loaded: 0,
         };

@@ -63,7 +63,14 @@ impl<'a> Blocks<'a> {
             columns.into_par_iter().with_min_len(8).map(column).collect::<Result<_>>()?;
         let parcel: Parcel = columns.into_iter().collect();
         let place = (self.query.0, self.blocks.len());
-        self.blocks.push(Block { place, part, rows, bytes: parcel.bytes(), error: None });
+        self.blocks.push(Block {
+            place,
+            order: None,
+            part,
+            rows,
+            bytes: parcel.bytes(),
+            error: None,
+        });
         self.run.leave(Holds::Blocks, place, parcel)
     }
 }
