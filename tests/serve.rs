@@ -258,12 +258,8 @@ fn paths_start_at_the_file_in_the_root_and_at_the_root_elsewhere() {
 #[test]
 fn a_server_caches_between_batches_and_gives_each_client_its_own_notes() {
     let place = crate::cache::Place::new(300);
-    let (process, url) = Process::serve(
-        place
-            .command(&["serve", "--port", "0", "--root", ".", "--window", "1h"])
-            .args(["--queue", "2"]),
-    );
-    let (server, folder) = (Server { process, url }, place.path(""));
+    let folder = place.path("");
+    let server = Server::of_batches(&folder, 2, &[]);
     let fit = |rounds| format!("logistic(max_iter: {rounds})");
     let pipeline = |rounds| crate::cache::svm("1").replace("svm(alpha: sweep(1))", &fit(rounds));
     let batch = |rounds: [&'static str; 2]| {

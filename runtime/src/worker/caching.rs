@@ -118,7 +118,6 @@ impl Run {
         (fold, place, rows): (usize, (usize, usize), usize),
         make: impl FnOnce(&[NodeId]) -> Made,
     ) -> Made {
-        let plan = self.plan();
         // A piece that this plan's scan skips stands as a block of no rows.
         let is_map = self.plan()[nodes[0]].kind == Kind::Map && rows > 0;
         let Some(keeper) = self.worker.keeper().filter(|_| is_map) else { return make(nodes) };
