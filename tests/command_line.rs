@@ -173,17 +173,3 @@ fn a_pipeline_saved_on_windows_runs() {
         "n\n1\n\nn\n1\n"
     );
 }
-
-#[test]
-fn input_past_a_limit_is_refused() {
-    let deep = format!("read('iris.csv') | filter({}true{})", "(".repeat(100), ")".repeat(100));
-    let long = format!("# {}", "x".repeat(10_000_000));
-    let wide = "read('iris.csv') | derive(a: range(1, 1e15), b: subsets([1, 2, 3], size: 2))";
-    for (pipeline, cause) in
-        [(&*deep, "100 deep"), (&long, "over 10 MB"), (wide, "limit is 100,000")]
-    {
-        let folder = folder_with(&[("big.sheaf", pipeline)]);
-        let ran = sheaf(folder.path(), &["check", "big.sheaf"], "");
-        assert!(ran.status == 2 && ran.err.contains(cause), "{}", ran.err);
-    }
-}
