@@ -47,13 +47,13 @@ pub fn help(topic: &[String]) -> Result<(), Failure> {
         let steps: Vec<_> = language.steps.iter().map(|step| step.name).collect();
         let more = "Sweeps and selectors: see `sheaf help sweep` and `sheaf help numeric`";
         let steps = wrapped([[format!("Steps: {}", steps.join(", "))], [more.into()]]);
-        return Ok(put(&format!("{}\n{steps}", root.render_long_help()))?);
+        return Ok(put(&format!("{}\n{steps}", root.render_help()))?);
     };
     let command = topic.iter().try_fold(&root, |command, name| command.find_subcommand(name));
     let step = language.steps.iter().find(|step| step.name == name);
     let forms = FORMS.iter().find(|forms| forms.iter().any(|form| form_name(form.0) == name));
     let pages = [
-        command.map(|command| command.clone().render_long_help().to_string()),
+        command.map(|command| command.clone().render_help().to_string()),
         step.map(reference),
         forms.map(|forms| wrapped(forms.iter().map(|(form, help)| [*form, *help].map(Into::into)))),
     ];
