@@ -5,6 +5,7 @@
 
 pub mod components;
 pub mod flow;
+mod nearby;
 pub mod numbering;
 pub mod pagerank;
 pub mod paths;

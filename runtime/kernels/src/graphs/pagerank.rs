@@ -12,6 +12,7 @@
 
 use rayon::prelude::*;
 
+use super::nearby::Nearby;
 use super::{Graph, Lists, Weights, arcs};
 use crate::simd::vectorized;
 
@@ -30,18 +31,8 @@ const STEPS: usize = 4;
 
 /// Each variant's ranks. A vertex with no arc of any weight spreads its rank over all vertices.
 pub fn pagerank(graph: &Graph, variants: &[Settings]) -> Vec<Vec<f64>> {
-    let vertices = graph.vertices();
-    let mut ranks: Vec<Vec<f64>> = variants.iter().map(|_| vec![0.0; vertices]).collect();
-    let reversed;
-    let (mut chances, scales) = chances(graph);
-    let (starts, tails) = if graph.is_directed {
-        reversed = Lists::new(vertices, graph.heads, &graph.tails(), true);
-        chances = chances.map(|chances| reversed.by_arc(&chances));
-        (&reversed.starts[..], &reversed.heads[..])
-    } else {
-        (graph.starts, graph.heads)
-    };
-    let mut walk = Walk::new(starts, tails, chances, scales);
+    let mut ranks: Vec<Vec<f64>> = variants.iter().map(|_| vec![0.0; graph.vertices()]).collect();
+    let mut walk = Walk::new(graph);
 
     // Each variant's `d^k`, until it has stopped.
     let mut powers: Vec<Option<f64>> = vec![Some(1.0); variants.len()];
@@ -61,6 +52,12 @@ pub fn pagerank(graph: &Graph, variants: &[Settings]) -> Vec<Vec<f64>> {
             step += 1;
         }
         add_terms(&mut ranks, &factors, &walk.terms);
+    }
+    let [mut spare, _] = walk.shares;
+    for ranks in &mut ranks {
+        let places = walk.places.par_iter().with_min_len(PIECE);
+        places.map(|&place| ranks[place as usize]).collect_into_vec(&mut spare);
+        std::mem::swap(ranks, &mut spare);
     }
     ranks
 }
@@ -86,10 +83,12 @@ fn chances(graph: &Graph) -> (Option<Vec<f64>>, Vec<f64>) {
     (own, scales)
 }
 
-struct Walk<'a> {
+struct Walk {
+    /// Each vertex's number here.
+    places: Vec<u32>,
     /// The arcs, by their heads.
-    starts: &'a [u32],
-    tails: &'a [u32],
+    starts: Vec<u32>,
+    tails: Vec<u32>,
     chances: Option<Vec<f64>>,
     scales: Vec<f64>,
     /// Step `j` is in slot `j % STEPS`.
@@ -100,18 +99,28 @@ struct Walk<'a> {
     dangling: f64,
 }
 
-impl<'a> Walk<'a> {
-    fn new(
-        starts: &'a [u32],
-        tails: &'a [u32],
-        chances: Option<Vec<f64>>,
-        scales: Vec<f64>,
-    ) -> Self {
+impl Walk {
+    fn new(graph: &Graph) -> Self {
+        let reversed;
+        let (mut chances, scales) = chances(graph);
+        let (starts, tails) = if graph.is_directed {
+            reversed = Lists::new(graph.vertices(), graph.heads, &graph.tails(), true);
+            chances = chances.map(|chances| reversed.by_arc(&chances));
+            (&reversed.starts[..], &reversed.heads[..])
+        } else {
+            (graph.starts, graph.heads)
+        };
+        let Nearby { order, places, starts: new_starts, heads: tails } = Nearby::new(starts, tails);
+        let order = || order.iter().map(|&vertex| vertex as usize);
+        let chances =
+            chances.map(|old| order().flat_map(|v| &old[arcs(starts, v)]).copied().collect());
+        let scales: Vec<f64> = order().map(|vertex| scales[vertex]).collect();
+
         let (vertices, even) = (scales.len(), 1.0 / scales.len() as f64);
         let terms = std::array::from_fn(|slot| vec![if slot == 0 { even } else { 0.0 }; vertices]);
         let shares = [scales.iter().map(|scale| scale * even).collect(), vec![0.0; vertices]];
         let dangling = scales.iter().filter(|scale| **scale == 0.0).count() as f64 * even;
-        Self { starts, tails, chances, scales, terms, shares, dangling }
+        Self { places, starts: new_starts, tails, chances, scales, terms, shares, dangling }
     }
 
     /// Takes the step that belongs in `slot`, and gives its L1 distance from the one before.
@@ -122,10 +131,11 @@ impl<'a> Walk<'a> {
         let spread = self.dangling / term.len() as f64;
         let pieces = term.par_chunks_mut(PIECE).zip(next.par_chunks_mut(PIECE)).enumerate();
         let one = |(piece, (term, next)): (usize, (&mut [f64], &mut [f64]))| {
-            let (first, shares) = (piece * PIECE, &shares[..]);
+            let first = piece * PIECE;
+            let (starts, tails, shares) = (&self.starts[..], &self.tails[..], &shares[..]);
             for (vertex, own) in (first..).zip(term.iter_mut()) {
-                let arcs = arcs(self.starts, vertex);
-                let arriving = self.tails[arcs.clone()].iter().map(|&tail| shares[tail as usize]);
+                let arcs = arcs(starts, vertex);
+                let arriving = tails[arcs.clone()].iter().map(|&tail| shares[tail as usize]);
                 *own = match &self.chances {
                     None => arriving.fold(spread, |sum, share| sum + share),
                     Some(own) => arriving.zip(&own[arcs]).fold(spread, |sum, (a, b)| sum + a * b),

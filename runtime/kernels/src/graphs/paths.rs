@@ -146,8 +146,10 @@ fn by_buckets<T: Length>(graph: &Graph, source: u32, weights: &[T], distances: &
                 }
                 for (vertex, distance) in set_bits(live).map(|at| entries[at]) {
                     let arcs = graph.arcs(vertex as usize);
-                    load_ahead(graph.heads, arcs.start);
-                    load_ahead(weights, arcs.start);
+                    for arc in [arcs.start, arcs.end.wrapping_sub(1)] {
+                        load_ahead(graph.heads, arc);
+                        load_ahead(weights, arc);
+                    }
                     spans.push((arcs, distance));
                 }
             }
