@@ -36,9 +36,8 @@ fn the_step_reference_is_made_from_the_signatures() {
     assert_current("docs/steps.md", &format!("{top}{steps}"));
 }
 
-#[test]
-fn every_example_runs() {
-    // Some write beside themselves, so they run in a copy.
+/// Some examples write beside themselves, so they run in a copy.
+fn copy_of_examples() -> tempfile::TempDir {
     let copy = tempfile::tempdir().unwrap();
     fs::create_dir(copy.path().join("data")).unwrap();
     let folder = root().join("examples");
@@ -47,6 +46,12 @@ fn every_example_runs() {
     for file in all.into_iter().filter(|file| !file.starts_with(folder.join("programs"))) {
         fs::copy(&file, copy.path().join(file.strip_prefix(&folder).unwrap())).unwrap();
     }
+    copy
+}
+
+#[test]
+fn every_example_runs() {
+    let copy = copy_of_examples();
     let examples = files(copy.path(), "sheaf");
     assert!(examples.len() >= 3);
     for example in examples {
@@ -74,4 +79,34 @@ fn the_pages_show_real_output() {
         }
         assert_current(name, &new);
     }
+}
+
+/// A `sheaf` block is a file that its first line names. A `console` block has commands and what
+/// they print on a terminal.
+#[test]
+fn the_tutorial_runs() {
+    let (copy, mut new) = (copy_of_examples(), Vec::new());
+    let session = |command: &str| {
+        let (words, file) =
+            command.split_once(" > ").map_or((command, None), |(a, b)| (a, Some(b)));
+        let mut words: Vec<&str> = words.split(' ').collect();
+        words.extend(if words[0] == "run" { &["--format", "table"][..] } else { &[] });
+        let ran = sheaf(copy.path(), &words, "");
+        assert_eq!(ran.status, if command.contains("wrong") { 2 } else { 0 }, "{}", ran.err);
+        file.inspect(|file| fs::write(copy.path().join(file), &ran.out).unwrap());
+        format!("$ sheaf {command}\n{}{}", if file.is_some() { "" } else { &ran.out }, ran.err)
+    };
+    for part in fs::read_to_string(root().join("docs/tutorial.md")).unwrap().split("```") {
+        if let Some(text) = part.strip_prefix("sheaf\n") {
+            fs::write(copy.path().join(&text.lines().next().unwrap()[2..]), text).unwrap();
+        }
+        new.push(match part.strip_prefix("console\n") {
+            Some(lines) => {
+                let commands = lines.lines().filter_map(|line| line.strip_prefix("$ sheaf "));
+                format!("console\n{}", commands.map(session).collect::<String>())
+            }
+            None => part.into(),
+        });
+    }
+    assert_current("docs/tutorial.md", &new.join("```"));
 }

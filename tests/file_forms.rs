@@ -109,6 +109,10 @@ fn a_column_with_no_value_goes_with_any_type() {
         "read('t.csv') | target(y) | ridge(alpha: 0) | fit | inspect | filter(feature = 'x')";
     let slope = column(folder.path(), fitted, "coefficient")[0].as_f64().unwrap();
     assert!((slope - 2.0).abs() < 1e-6);
+    fs::write(folder.path().join("new.csv"), "x,none\n4,9\n").unwrap();
+    let filled = "m = read('t.csv') | target(y) | impute(none) | ridge(alpha: 1e-9) | fit
+        read('new.csv') | predict(m) | derive(rounded: round(prediction, 3))";
+    assert_eq!(column(folder.path(), filled, "rounded"), json!([9.0]));
     for name in ["o.csv", "o.parquet", "o.jsonl", "o.arrow"] {
         let again =
             format!("read('t.csv') | write('{name}')\nread('{name}') | derive(n: none + 1)");

@@ -85,8 +85,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
             Strategy::Mean | Strategy::Median => {
                 let (name, holds) = (&column.name, types::describe(data_type));
                 let message = format!("`{name}` holds {holds}, which has no mean or median");
-                let help = "use `strategy: \"most_frequent\"` or `\"constant\"` for it; \
-                            if its cells are all empty, give it a type in `read`";
+                let help = "use `strategy: \"most_frequent\"` or `\"constant\"` for it";
                 return Err(cx.error_at("cols", message, help));
             }
         };

@@ -36,8 +36,9 @@ impl Map for Conform {
             let to = &variant.op.0;
             let has_values =
                 |input: &&crate::operator::Input| input[0].array.logical_null_count() < block.rows;
-            let Some(column) = block.inputs.first().filter(has_values).map(|input| &input[0])
-            else {
+            // Nothing was learned from a column that had no value in training.
+            let input = block.inputs.first().filter(|_| !to.is_null());
+            let Some(column) = input.filter(has_values).map(|input| &input[0]) else {
                 return Ok(new_null_array(to, block.rows));
             };
             let (converted, lost) =
