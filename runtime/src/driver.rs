@@ -132,7 +132,10 @@ impl<'a> Driver<'a> {
         let fold_of = |task: &Task| if let Task::Pass { fold, .. } = task { *fold } else { None };
         tasks.chunk_by(|a, b| fold_of(a) == fold_of(b)).try_for_each(|tasks| {
             self.worker.forget_states();
-            self.execute(operator, tasks.to_vec())
+            // What is prepared from a model is then built once, and not by every thread at once.
+            let (first, rest) = tasks.split_at(usize::from(fold_of(&tasks[0]).is_some()));
+            self.execute(operator, first.to_vec())?;
+            self.execute(operator, rest.to_vec())
         })
     }
 

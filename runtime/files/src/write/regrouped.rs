@@ -25,7 +25,7 @@ type Result<T> = std::result::Result<T, ArrowError>;
 
 /// A group ends at the first whole block that reaches either limit.
 const GROUP_ROWS: usize = 16 * BLOCK_ROWS;
-const GROUP_VALUES: usize = 8 << 20;
+const GROUP_VALUES: usize = 4 << 20;
 
 /// A format that encodes a group of rows at a time, into memory.
 pub(super) trait Groups: Send {

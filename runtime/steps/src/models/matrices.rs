@@ -242,13 +242,10 @@ impl Operator for Keep {
     }
 
     fn cost(&self, size: Size) -> Cost {
-        // Predicting holds the rows both as a state and as a matrix.
-        Cost {
-            each: 1e-9 * size.rows * size.width,
-            bytes_each: 2.0 * bytes(size),
-            spreads: true,
-            ..Cost::default()
-        }
+        // Predicting holds the rows as a state and as a matrix, and twice more to index them.
+        let numbers = size.rows * size.width;
+        let bytes_each = 2.0 * bytes(size) + 8.0 * numbers;
+        Cost { each: 1e-9 * numbers, bytes_each, spreads: true, ..Cost::default() }
     }
 }
 

@@ -217,9 +217,10 @@ fn ids(block: &Block) -> &[u32] {
 
 /// The rows by key and then in order, and where each came from.
 fn sort_by_key(block: &Block) -> Result<(Block, Vec<u32>)> {
-    let ids = ids(block);
-    let mut order: Vec<u32> = (0..block.rows as u32).collect();
-    order.sort_by_key(|row| ids[*row as usize]);
+    let keyed = ids(block).iter().zip(0..).map(|(id, row): (_, u64)| u64::from(*id) << 32 | row);
+    let mut keyed: Vec<u64> = keyed.collect();
+    keyed.sort_unstable();
+    let order: Vec<u32> = keyed.into_iter().map(|keyed| keyed as u32).collect();
     let indices = UInt32Array::from(order.clone());
     Ok((block.with_arrays(block.rows, |array| Ok(take(array, &indices, None)?))?, order))
 }

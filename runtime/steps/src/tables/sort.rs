@@ -171,7 +171,7 @@ fn all_rows(
     }
     let give = &mut |batch| out.push(batch);
     match runs {
-        None => held.sort(Wanted::all(input.task.memory), give),
+        None => held.sort(Wanted::all(rayon::current_num_threads() * input.task.memory), give),
         Some(mut runs) => runs.add(held).and_then(|()| runs.merge(give)),
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch};
 use arrow::compute::interleave;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -13,8 +13,6 @@ use crate::operator::{BLOCK_ROWS, Result, Scratch, Spilled, batch_of, compact, h
 
 /// The most runs that are merged at once.
 const FAN_IN: usize = 32;
-/// The most bytes of sorted rows that are made at once.
-const WAVE_BYTES: usize = 64 << 20;
 
 pub type Give<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
 
@@ -44,7 +42,7 @@ pub struct Wanted {
 impl Wanted {
     /// All the rows without their keys, for a sort that may hold `room` bytes.
     pub fn all(room: usize) -> Self {
-        let wave_bytes = WAVE_BYTES.min(room / 8);
+        let wave_bytes = room / 8;
         Self { rows: usize::MAX, has_keys: false, batch_bytes: wave_bytes, wave_bytes }
     }
 
@@ -73,21 +71,32 @@ impl Unsorted {
         let Some(first) = self.batches.first() else { return Ok(()) };
         let mut order = order::sorted(&self.batches.iter().map(keys).collect_vec());
         order.truncate(wanted.rows);
-        let column = |at| self.batches.iter().map(|batch| batch.column(at).as_ref()).collect();
-        let columns: Vec<Vec<&dyn Array>> =
+        let column = |at| self.batches.iter().map(|batch| batch.column(at).clone()).collect();
+        let mut columns: Vec<Vec<ArrayRef>> =
             (usize::from(!wanted.has_keys)..first.num_columns()).map(column).collect();
         // Picking rows also costs a little for each batch that they might come from.
         let longest = BLOCK_ROWS * self.batches.len().div_ceil(1024);
         let row_bytes = self.bytes.div_ceil(self.rows);
         let length = (wanted.batch_bytes / row_bytes).clamp(64, longest);
-        for wave in order.chunks(length * (wanted.wave_bytes / row_bytes / length).max(1)) {
+        drop(self);
+        let waves = order.chunks(length * (wanted.wave_bytes / row_bytes / length).max(1));
+        for (left, wave) in (0..waves.len()).rev().zip(waves) {
             let places = |part: &[Entry]| part.iter().map(|entry| entry.place()).collect_vec();
             let picks: Vec<_> = wave.par_chunks(length).map(places).collect();
-            // A column at a time, so that more of it is in the cache.
-            let pick = |column: &Vec<&dyn Array>| {
-                picks.par_iter().map(|picks| Ok(compact(&interleave(column, picks)?))).collect()
+            // A column at a time, so that more of it is in the cache. In the last wave, the next
+            // column then takes over its memory.
+            let pick = |column: &mut Vec<ArrayRef>| {
+                let arrays = column.iter().map(AsRef::as_ref).collect_vec();
+                let picked =
+                    picks.par_iter().map(|picks| Ok(compact(&interleave(&arrays, picks)?)));
+                let picked = picked.collect();
+                if left == 0 {
+                    column.clear();
+                }
+                picked
             };
-            let picked: Vec<Vec<ArrayRef>> = columns.par_iter().map(pick).collect::<Result<_>>()?;
+            let picked: Vec<Vec<ArrayRef>> =
+                columns.par_iter_mut().map(pick).collect::<Result<_>>()?;
             for (at, picks) in picks.iter().enumerate() {
                 let arrays = picked.iter().map(|column| column[at].clone());
                 give(batch_of(arrays.collect(), picks.len())?)?;
