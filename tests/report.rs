@@ -177,11 +177,11 @@ fn a_run_in_which_every_variant_fails_still_has_a_report() {
 
 #[test]
 fn a_winner_that_cannot_be_fitted_on_all_rows_only_leaves_a_gap() {
-    // The last fold's rows are only ever held out, so no fit meets the weight of -1 but the refit.
+    // The nulls lie in the gap, where no fold trains or tests.
     let data = report(
         r#"read("data/weather.csv") | select(day, humid, temp)
-           | derive(w: case when day = max(day) over () then -1 else 1 end)
-           | target(temp, weight: w) | folds(2, time: day, test_size: 5)
+           | derive(humid: case when day = date '2013-12-15' then null else humid end)
+           | target(temp) | folds(2, time: day, test_size: 5, gap: 20)
            | ridge(alpha: sweep(1, 2)) | score(mae)"#,
     );
     assert_eq!(data["errors"], json!([]));

@@ -21,6 +21,11 @@ use sheaf_runtime::{Batches, Error, Printer, Result};
 use self::board::Board;
 pub use self::write::{Account, write};
 
+const STYLE: &str = concat!(
+    include_str!("page/leaderboard.css"),
+    include_str!("page/charts.css"),
+    include_str!("page/page.css"),
+);
 const SCRIPT: &str = concat!(
     include_str!("page/dom.js"),
     include_str!("page/scales.js"),
@@ -109,7 +114,7 @@ impl Findings {
         Ok(format!(
             include_str!("page/page.html"),
             title = render::escaped(&title),
-            style = include_str!("page/page.css"),
+            style = STYLE,
             plan = render::render(plan, Format::Svg, View::default()),
             data = data,
             script = SCRIPT,

@@ -124,7 +124,9 @@ fn number_by<'a, K: Hash + Eq>(
 }
 
 pub fn operator<'a>(plan: &'a Plan, unit: &'a Unit) -> (UnitKind, &'a str, Option<&'a str>) {
-    let operator = unit.nodes().next().and_then(|node| plan[node].operator.as_ref());
+    // A shuffle has no operator, and goes by that of the reduce that it feeds.
+    let fed = plan.units.get(unit.id.0 + 1).filter(|_| unit.kind == UnitKind::Shuffle);
+    let operator = fed.unwrap_or(unit).nodes().next().and_then(|node| plan[node].operator.as_ref());
     (unit.kind, &unit.step, operator.map(|operator| operator.name.as_str()))
 }
 

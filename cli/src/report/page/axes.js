@@ -18,9 +18,12 @@ function placeLevels({ levels, numbers }, left, right) {
   const x = (value) => scale(warp(value));
   let marks = values.map((value) => [value, rounded(value, 3)]);
   if (values.length > 8) {
-    const round = warp === Math.log10
-      ? ticks([warp(least), warp(most)], 6).filter(([power]) => Number.isInteger(power)).map(([power]) => [10 ** power, rounded(10 ** power)])
-      : ticks([least, most], 6);
+    const round =
+      warp === Math.log10
+        ? ticks([warp(least), warp(most)], 6)
+            .filter(([power]) => Number.isInteger(power))
+            .map(([power]) => [10 ** power, rounded(10 ** power)])
+        : ticks([least, most], 6);
     if (round.length > 2) marks = round;
   }
   return { xs: values.map(x), labels: marks.map(([value, label]) => [x(value), label]) };
@@ -40,7 +43,10 @@ function standingFrame(axis, range, width, height) {
   const bottom = height - 24;
   const { left, y, grid } = upright(range, width, bottom);
   const { xs, labels } = placeLevels(axis, left, width);
-  return { frame: [grid, underneath(labels, bottom + 19)], at: (level, score) => [xs[level], y(score)] };
+  return {
+    frame: [grid, underneath(labels, bottom + 19)],
+    at: (level, score) => [xs[level], y(score)],
+  };
 }
 
 /** For names that are too many or too long to stand side by side. */
@@ -52,14 +58,29 @@ function lyingFrame({ levels }, range, width, height) {
     svg("line", { class: "gridline", x1: left, x2: width, y1: y(level), y2: y(level) }),
     svg("text", { x: left - 10, y: y(level) + 4, "text-anchor": "end" }, label),
   ]);
-  const marks = ticks(range, 4).map(([score, label]) => [x(score), label]);
-  return { frame: [frame, underneath(marks, bottom + 19)], at: (level, score) => [x(score), y(level)] };
+  const marks = ticks(range, Math.max(3, (width - left) / 90)).map(([score, label]) => [
+    x(score),
+    label,
+  ]);
+  return {
+    frame: [frame, underneath(marks, bottom + 19)],
+    at: (level, score) => [x(score), y(level)],
+  };
 }
 
-function axisChart(board, full, range) {
+function axisChart(board, full, shared) {
   const { means } = board.metric;
-  const isLying = !full.numbers && full.levels.length * extent(full.levels.map((level) => level.label.length))[1] > 44;
-  const axis = isLying ? { levels: full.levels.toSorted((a, b) => a.rows[0] - b.rows[0]).slice(0, MOST_NAMES) } : full;
+  const isLying =
+    !full.numbers &&
+    full.levels.length * extent(full.levels.map((level) => level.label.length))[1] > 44;
+  const axis = isLying
+    ? { levels: full.levels.toSorted((a, b) => a.rows[0] - b.rows[0]).slice(0, MOST_NAMES) }
+    : full;
+  const shown = new Set(axis.levels.flatMap((level) => level.rows));
+  const range =
+    axis.levels.length < full.levels.length
+      ? scoreRange(board, (row) => (shown.has(row) ? means[row] : []))
+      : shared;
   const marker = svg("circle", { class: "marker", r: 6.5 });
   let points = new Map();
   const mark = (row) => {
@@ -71,21 +92,33 @@ function axisChart(board, full, range) {
   const element = chart(least, `${board.metric.name} against ${full.name}`, (width, height) => {
     const { frame, at } = (isLying ? lyingFrame : standingFrame)(axis, range, width, height);
     const scored = axis.levels.map((level) => level.rows.filter((row) => means[row] !== null));
-    const place = (row, level) => [row, at(level, Math.max(range[0], Math.min(range[1], means[row])))];
+    const place = (row, level) => [
+      row,
+      at(level, Math.max(range[0], Math.min(range[1], means[row]))),
+    ];
     points = new Map(scored.flatMap((rows, level) => rows.map((row) => place(row, level))));
     mark(board.chosen);
 
     const size = points.size > 1000 ? 3 : points.size > 100 ? 5 : 7;
-    const those = (areShort) => dots([...points].filter(([row]) => board.isShort(row) === areShort).map(([, point]) => point));
-    const bests = scored.filter((rows) => rows.length > 0 && !board.isShort(rows[0])).map((rows) => points.get(rows[0]));
+    const those = (areShort) =>
+      dots(
+        [...points].filter(([row]) => board.isShort(row) === areShort).map(([, point]) => point),
+      );
+    const bests = scored
+      .filter((rows) => rows.length > 0 && !board.isShort(rows[0]))
+      .map((rows) => points.get(rows[0]));
     // Where most values were tried once among other axes, as in a random search, a line only zigzags.
     const isGrid = board.axes.length === 1 || points.size >= 2 * axis.levels.length;
     return [
       frame,
       svg("path", { class: "dots short", "stroke-width": size, d: those(true) }),
       svg("path", { class: "dots", "stroke-width": size, opacity: 0.6, d: those(false) }),
-      Boolean(axis.numbers) && isGrid && bests.length > 1 && svg("path", { class: "best", d: `M${bests.join("L")}` }),
-      bests.length <= 40 && svg("path", { class: "best", style: `stroke-width:${size}`, d: dots(bests) }),
+      Boolean(axis.numbers) &&
+        isGrid &&
+        bests.length > 1 &&
+        svg("path", { class: "best", d: `M${bests.join("L")}` }),
+      bests.length <= 40 &&
+        svg("path", { class: "best", style: `stroke-width:${size}`, d: dots(bests) }),
       marker,
     ];
   });
@@ -100,12 +133,23 @@ function axisChart(board, full, range) {
     return found;
   }
   board.follow(mark);
-  const some = axis.levels.length < full.levels.length ? `: the best ${axis.levels.length} of ${whole(full.levels.length)}` : "";
-  return card(html("h3", { class: "cut", title: full.name }, full.name + some), fill(element, {
-    onpointermove: (event) => showTip(event, nearest(event) === null ? "" : board.describe(nearest(event))),
-    onpointerleave: hideTip,
-    onclick: (event) => board.choose(nearest(event) ?? board.chosen),
-  }, []));
+  const some =
+    axis.levels.length < full.levels.length
+      ? `: the best ${axis.levels.length} of ${whole(full.levels.length)}`
+      : "";
+  return card(
+    html("h3", { class: "cut", title: full.name }, full.name + some),
+    fill(
+      element,
+      {
+        onpointermove: (event) =>
+          showTip(event, nearest(event) === null ? "" : board.describe(nearest(event))),
+        onpointerleave: hideTip,
+        onclick: (event) => board.choose(nearest(event) ?? board.chosen),
+      },
+      [],
+    ),
+  );
 }
 
 function axisCharts(board) {
@@ -113,11 +157,17 @@ function axisCharts(board) {
   if (axes.length === 0) return null;
   const range = scoreRange(board, (row) => board.metric.means[row]);
   const better = board.metric.higher_is_better ? "Higher" : "Lower";
-  const dropped = board.scored.some((row) => board.isShort(row)) ? " Grey ones were dropped by the search." : "";
+  const dropped = board.scored.some((row) => board.isShort(row))
+    ? " Grey ones were dropped by the search."
+    : "";
   const hint = `${better} is better. A dot is a variant, and the best at each value stands out.${dropped}`;
   const cards = [...axes.map((axis) => axisChart(board, axis, range)), heatMap(board, axes)];
   // Four cards look better as a square than as three and one.
-  const isSquare = cards.filter((card) => card?.matches(":not(.whole)")).length === 4;
-  return section("axes", `${board.metric.name} against each axis`, hint,
-    html("div", { class: "grid", style: isSquare && "--least:40%" }, cards));
+  if (cards.length === 4) for (const card of cards) card.style.minWidth = "40%";
+  return section(
+    "axes",
+    `${board.metric.name} against each axis`,
+    hint,
+    html("div", { class: "grid" }, cards),
+  );
 }

@@ -17,7 +17,11 @@ const html = (tag, attributes = {}, ...children) =>
   fill(document.createElement(tag), attributes, children);
 
 const svg = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS(document.querySelector("svg").namespaceURI, tag), attributes, children);
+  fill(
+    document.createElementNS(document.querySelector("svg").namespaceURI, tag),
+    attributes,
+    children,
+  );
 
 function replaceChildren(element, ...children) {
   element.replaceChildren();
@@ -25,16 +29,21 @@ function replaceChildren(element, ...children) {
 }
 
 const section = (id, title, hint, ...content) =>
-  html("section", { id },
+  html(
+    "section",
+    { id },
     html("div", { class: "heading" }, html("h2", {}, title), html("span", { class: "hint" }, hint)),
-    content);
+    content,
+  );
 
 const card = (...content) => html("div", { class: "card" }, content);
 
-const notice = (kind, lead, text) => html("p", { class: `notice ${kind}` }, html("b", {}, lead), " ", text);
+const notice = (kind, lead, text) =>
+  html("p", { class: `notice ${kind}` }, html("b", {}, lead), " ", text);
 
 const whole = (number) => number.toLocaleString("en-US");
-const counted = (number, noun, nouns = `${noun}s`) => `${whole(number)} ${number === 1 ? noun : nouns}`;
+const counted = (number, noun, nouns = `${noun}s`) =>
+  `${whole(number)} ${number === 1 ? noun : nouns}`;
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 /** A number to so many significant digits, without an exponent unless it is far from 1. */
@@ -46,7 +55,8 @@ function rounded(number, digits = 4) {
   return String(Number(number.toPrecision(digits)));
 }
 
-const duration = (seconds) => (seconds < 1 ? `${rounded(seconds * 1000, 2)} ms` : `${rounded(seconds, 3)} s`);
+const duration = (seconds) =>
+  seconds < 1 ? `${rounded(seconds * 1000, 2)} ms` : `${rounded(seconds, 3)} s`;
 
 function showTip(event, text) {
   const tip = document.getElementById("tip");
@@ -62,38 +72,84 @@ const hideTip = (event) => showTip(event, "");
 function bars(rows, scaleFor = rows) {
   const [least, most] = extent([0, ...scaleFor.map((row) => row[1])]);
   const share = (amount) => `${(100 * amount) / (most - least || 1)}%`;
-  return html("div", { class: "bars" }, rows.map(([label, amount, words]) => [
-    html("span", { class: "cut", title: label.textContent ?? label }, label),
-    html("span", { class: "track" }, html("i", {
-      class: amount < 0 && "against",
-      style: `left:${share(Math.min(amount, 0) - least)};width:${share(Math.abs(amount))}`,
-    })),
-    html("span", { class: "amount" }, words),
-  ]));
+  return html(
+    "div",
+    { class: "bars" },
+    rows.map(([label, amount, words]) => [
+      html("span", { class: "cut", title: label.textContent ?? label }, label),
+      html(
+        "span",
+        { class: "track" },
+        html("i", {
+          class: amount < 0 && "against",
+          style: `left:${share(Math.min(amount, 0) - least)};width:${share(Math.abs(amount))}`,
+        }),
+      ),
+      html("span", { class: "amount" }, words),
+    ]),
+  );
 }
 
-/** A table of shaded cells. `across` and `down` each have a `name` and `labels`. */
-function matrix(across, down, cell) {
+/** A table of shaded cells. `across` and `down` each have a `name` and `labels`, and a
+ * few rows together are about `tall` pixels high. */
+function matrix(across, down, tall, cell) {
   const longest = (labels) => Math.max(...labels.map((label) => label.length));
   const isDense = Math.max(across.labels.length, down.labels.length) > 14;
-  const isUpright = across.labels.length > 4 && longest(across.labels) * across.labels.length > 62;
-  const height = Math.max(isDense ? 15 : 26, Math.min(64, 170 / down.labels.length));
+  const isUpright = across.labels.length > 4 && longest(across.labels) > (isDense ? 4 : 8);
+  const height = Math.max(isDense ? 15 : 26, Math.min(tall / 2.4, tall / down.labels.length));
   const side = Math.min(130, 16 + 7.5 * Math.max(longest(down.labels), down.name.length));
   const widthAt = (each) => `${side + each * across.labels.length}px`;
-  const top = (label) => html("th", { scope: "col", title: label, class: isUpright && "upright" }, html("span", {}, label));
-  return html("div", { class: "matrix-frame" },
-    html("table", { class: isDense ? "matrix dense" : "matrix", style: `min-width:${widthAt(14)};max-width:${widthAt(across.labels.length > 5 ? 72 : 150)}` },
-      html("tr", {},
+  const top = (label) =>
+    html(
+      "th",
+      { scope: "col", title: label, class: isUpright && "upright" },
+      html("span", {}, label),
+    );
+  return html(
+    "div",
+    { class: "matrix-frame" },
+    html(
+      "table",
+      {
+        class: isDense ? "matrix dense" : "matrix",
+        style: `min-width:${widthAt(14)};max-width:${widthAt(across.labels.length > 5 ? 72 : 150)}`,
+      },
+      html(
+        "tr",
+        {},
         html("td", { style: `width:${side}px` }),
-        html("th", { class: "name", colspan: across.labels.length, title: across.name }, across.name)),
-      html("tr", {},
+        html(
+          "th",
+          { class: "name", colspan: across.labels.length, title: across.name },
+          across.name,
+        ),
+      ),
+      html(
+        "tr",
+        {},
         html("th", { class: "name upright", scope: "row", title: down.name }, down.name),
-        across.labels.map(top)),
-      down.labels.map((label, y) => html("tr", { style: `height:${height}px` },
-        html("th", { scope: "row", title: label }, label),
-        across.labels.map((_, x) => cell(x, y))))));
+        across.labels.map(top),
+      ),
+      down.labels.map((label, y) =>
+        html(
+          "tr",
+          { style: `height:${height}px` },
+          html("th", { scope: "row", title: label }, label),
+          across.labels.map((_, x) => cell(x, y)),
+        ),
+      ),
+    ),
+  );
 }
 
 /** A cell of a matrix, with a depth of colour from 0 to 1. */
 const shaded = (depth, kind, attributes, text) =>
-  html("td", { class: `shaded ${depth > 0.55 ? "deep" : ""} ${kind}`, style: `--depth:${(100 * depth).toFixed(0)}%`, ...attributes }, text);
+  html(
+    "td",
+    {
+      class: `shaded ${depth > 0.6 ? "deep" : ""} ${kind}`,
+      style: `--depth:${(100 * depth).toFixed(0)}%`,
+      ...attributes,
+    },
+    text,
+  );

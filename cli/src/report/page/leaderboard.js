@@ -4,23 +4,36 @@ const ROWS_AT_ONCE = 100;
 
 /** A column has a `key` to sort by, which is null where a row has no value, and a `cell`. */
 function leaderboardColumns(board) {
-  const text = (kind, words) => html("td", { class: kind, title: words.length > 24 && words }, words);
-  const rank = { name: "rank", kind: "number", key: (row) => board.ranks[row], cell: (row) => text("number faint", String(board.ranks[row] ?? "–")) };
+  const text = (kind, words) =>
+    html("td", { class: kind, title: words.length > 24 && words }, words);
+  const rank = {
+    name: "rank",
+    kind: "number",
+    key: (row) => board.ranks[row],
+    cell: (row) => text("number faint", String(board.ranks[row] ?? "–")),
+  };
   const axes = board.axes.map((axis) => {
     const kind = axis.numbers ? "number" : "";
-    const cell = (row) => fill(text(kind, board.value(axis, row) ?? ""), { title: axis.labels[row] }, []);
+    const cell = (row) =>
+      fill(text(kind, board.value(axis, row) ?? ""), { title: axis.labels[row] }, []);
     return { name: axis.name, kind, key: (row) => (axis.numbers ?? axis.labels)[row], cell };
   });
   // A dropped variant's score is from fewer rows, and must not be sorted among the full ones.
-  const full = (figure) => (row) => (board.metric.means[row] === null || board.isShort(row) ? null : figure(row));
+  const full = (figure) => (row) =>
+    board.metric.means[row] === null || board.isShort(row) ? null : figure(row);
   const [first, ...others] = board.metrics.map((metric) => ({
     name: metric.name,
     kind: "number",
     descends: metric.higher_is_better,
     key: full((row) => metric.means[row]),
-    cell: (row) => html("td", { class: board.isShort(row) ? "number faint" : "number" },
-      metric.show(metric.means[row]),
-      metric.folds[row].length > 1 && html("span", { class: "faint" }, ` ± ${metric.show(board.deviation(metric, row))}`)),
+    cell: (row) =>
+      html(
+        "td",
+        { class: board.isShort(row) ? "number faint" : "number" },
+        metric.show(metric.means[row]),
+        metric.folds[row].length > 1 &&
+          html("span", { class: "faint" }, ` ± ${metric.show(board.deviation(metric, row))}`),
+      ),
   }));
   const spread = {
     name: board.metric.folds[board.winner].length > 1 ? "spread over folds" : "against the others",
@@ -34,15 +47,26 @@ function leaderboardColumns(board) {
 /** A dot for each fold and a tick for their mean, on a scale that all rows share. */
 function spreadCell(board) {
   const { folds, means } = board.metric;
-  const scale = linear(scoreRange(board, (row) => (board.isShort(row) ? [] : folds[row])), 0, 100);
+  const scale = linear(
+    scoreRange(board, (row) => (board.isShort(row) ? [] : folds[row])),
+    0,
+    100,
+  );
   const x = (score) => `${Math.max(0, Math.min(100, scale(score))).toFixed(1)}%`;
   return (row) => {
     if (board.isShort(row)) return html("td", { class: "spread faint" }, "dropped by the search");
     const [least, most] = extent(folds[row]);
-    return html("td", { class: "spread", title: folds[row].map(board.metric.show).join(", ") }, svg("svg", {},
-      svg("line", { class: "range", x1: x(least), x2: x(most), y1: 9, y2: 9 }),
-      folds[row].map((score) => svg("circle", { class: "bin", cx: x(score), cy: 9, r: 2.5 })),
-      svg("line", { class: "best", x1: x(means[row]), x2: x(means[row]), y1: 3, y2: 15 })));
+    return html(
+      "td",
+      { class: "spread", title: folds[row].map(board.metric.show).join(", ") },
+      svg(
+        "svg",
+        {},
+        svg("line", { class: "range", x1: x(least), x2: x(most), y1: 9, y2: 9 }),
+        folds[row].map((score) => svg("circle", { class: "bin", cx: x(score), cy: 9, r: 2.5 })),
+        svg("line", { class: "best", x1: x(means[row]), x2: x(means[row]), y1: 3, y2: 15 }),
+      ),
+    );
   };
 }
 
@@ -62,21 +86,38 @@ function leaderboard(board) {
   const body = html("tbody");
   let order = board.rows;
 
-  const line = (row) => html("tr", { "data-row": row, "aria-selected": String(row === board.chosen), onclick: () => board.choose(row) },
-    labels.map((column) => column.cell(row)),
-    board.errors[row] === null
-      ? scores.map((column) => column.cell(row))
-      : html("td", { class: "error", colspan: scores.length, title: board.errors[row] }, board.errors[row]));
-  const extend = () => fill(body, {}, order.slice(body.rows.length, body.rows.length + ROWS_AT_ONCE).map(line));
+  const line = (row) =>
+    html(
+      "tr",
+      {
+        "data-row": row,
+        "aria-selected": String(row === board.chosen),
+        onclick: () => board.choose(row),
+      },
+      labels.map((column) => column.cell(row)),
+      board.errors[row] === null
+        ? scores.map((column) => column.cell(row))
+        : html(
+            "td",
+            { class: "error", colspan: scores.length, title: board.errors[row] },
+            board.errors[row],
+          ),
+    );
+  const extend = () =>
+    fill(body, {}, order.slice(body.rows.length, body.rows.length + ROWS_AT_ONCE).map(line));
 
   const collator = new Intl.Collator("en", { numeric: true });
   function sortBy(column, head) {
     const was = head.getAttribute("aria-sort");
     const descends = was === null ? Boolean(column.descends) : was === "ascending";
     const keys = board.rows.map(column.key);
-    const compare = (a, b) => (typeof a === "string" ? collator.compare(a, b) : a - b) * (descends ? -1 : 1);
+    const compare = (a, b) =>
+      (typeof a === "string" ? collator.compare(a, b) : a - b) * (descends ? -1 : 1);
     order = board.rows.toSorted((a, b) =>
-      keys[a] === null || keys[b] === null ? (keys[a] === null) - (keys[b] === null) : compare(keys[a], keys[b]));
+      keys[a] === null || keys[b] === null
+        ? (keys[a] === null) - (keys[b] === null)
+        : compare(keys[a], keys[b]),
+    );
     for (const other of heads) other.removeAttribute("aria-sort");
     head.setAttribute("aria-sort", descends ? "descending" : "ascending");
     body.replaceChildren();
@@ -85,7 +126,11 @@ function leaderboard(board) {
   }
   const heads = columns.map((column, at) => {
     const button = html("button", { type: "button", title: column.name }, column.name);
-    const head = html("th", { class: column.kind, scope: "col", "aria-sort": at === 0 && "ascending" }, button);
+    const head = html(
+      "th",
+      { class: column.kind, scope: "col", "aria-sort": at === 0 && "ascending" },
+      button,
+    );
     return fill(head, { onclick: () => sortBy(column, head) }, []);
   });
 
@@ -97,11 +142,15 @@ function leaderboard(board) {
     body.querySelector('[aria-selected="true"]')?.scrollIntoView({ block: "nearest" });
   }
   const onscroll = () => frame.scrollHeight - frame.scrollTop < 3 * frame.clientHeight && extend();
-  const frame = html("div", { class: "card scroll", tabindex: 0, onscroll, onkeydown },
-    html("table", { id: "leaderboard" }, html("thead", {}, html("tr", {}, heads)), body));
+  const frame = html(
+    "div",
+    { class: "card scroll", tabindex: 0, onscroll, onkeydown },
+    html("table", { id: "leaderboard" }, html("thead", {}, html("tr", {}, heads)), body),
+  );
   extend();
   board.follow((row) => {
-    for (const line of body.rows) line.setAttribute("aria-selected", String(Number(line.dataset.row) === row));
+    for (const line of body.rows)
+      line.setAttribute("aria-selected", String(Number(line.dataset.row) === row));
   });
   const hint = `${counted(board.rows.length, "variant")}. Click a heading to sort, and a row to trace it in the charts and the plan.`;
   return section("scores", "Leaderboard", hint, frame);

@@ -12,7 +12,10 @@ function padded([least, most], share = 0.06) {
   return [least - room, most + room];
 }
 
-const linear = ([least, most], from, to) => (number) => from + ((number - least) / (most - least || 1)) * (to - from);
+const linear =
+  ([least, most], from, to) =>
+  (number) =>
+    from + ((number - least) / (most - least || 1)) * (to - from);
 
 /** About `count` round numbers within a range, each with its label. */
 function ticks([least, most], count) {
@@ -20,7 +23,10 @@ function ticks([least, most], count) {
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.99);
   const first = Math.ceil(least / step);
-  const numbers = Array.from({ length: Math.floor(most / step) - first + 1 }, (_, at) => (first + at) * step);
+  const numbers = Array.from(
+    { length: Math.floor(most / step) - first + 1 },
+    (_, at) => (first + at) * step,
+  );
   return numbers.map((number) => [number, rounded(number, 8)]);
 }
 
@@ -46,14 +52,15 @@ function fitted(text, room, font) {
 function chart(height, label, draw) {
   const element = svg("svg", { class: "chart", height, role: "img", "aria-label": label });
   new ResizeObserver(() => {
-    if (element.clientWidth > 0) replaceChildren(element, draw(element.clientWidth, element.clientHeight));
+    if (element.clientWidth > 0)
+      replaceChildren(element, draw(element.clientWidth, element.clientHeight));
   }).observe(element);
   return element;
 }
 
 /** Grid lines and labels for a range that runs up a chart. `left` is where the data can start. */
 function upright(range, width, bottom) {
-  const marks = ticks(range, Math.max(3, bottom / 45));
+  const marks = ticks(range, Math.max(3, bottom / 36));
   const left = 10 + Math.max(...marks.map(([, label]) => textWidth(label)));
   const y = linear(range, bottom, 6);
   const grid = marks.map(([number, label]) => [
