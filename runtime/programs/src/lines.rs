@@ -1,6 +1,9 @@
 //! A line in, and a line (or lines up to a marker) out. Lines are sent without waiting for replies.
 
+use std::panic::resume_unwind;
 use std::time::{Duration, Instant};
+
+use memchr::memmem::Finder;
 
 use crate::pool::Lease;
 use crate::process::{Event, Process};
@@ -11,7 +14,7 @@ const MAX_REPLY_BYTES: usize = 16 << 20;
 /// come in small pieces, a nap lets them gather in the pipe.
 const NAP: Duration = Duration::from_millis(1);
 const NAP_ABOVE_LINES: usize = 64;
-const NAP_BELOW_BYTES: usize = 1 << 16;
+const NAP_BELOW_BYTES: usize = 1 << 18;
 /// How long a surplus is listened for after the last reply: at the least, of a new process, and at
 /// the most.
 const LINGER: [Duration; 3] =
@@ -30,8 +33,14 @@ pub struct Lines<'a> {
 }
 
 impl Lines<'_> {
-    /// Each line's reply, in order. The lines are shared among up to `spread` processes.
-    pub fn ask(&self, lines: &[&str], spread: usize) -> Result<Vec<String>> {
+    /// Shares the lines among up to `spread` processes, and gives each one's replies, all in order.
+    /// `add` takes a reply, so that it is copied only once.
+    pub fn ask<R: Default + Send>(
+        &self,
+        lines: &[&str],
+        spread: usize,
+        add: fn(&mut R, &str),
+    ) -> Result<Vec<R>> {
         if let Some(line) = lines.iter().find(|line| line.contains('\n')) {
             return Err(format!(
                 "the value {} has a newline inside it, which `{}` would take for two rows; \
@@ -45,75 +54,72 @@ impl Lines<'_> {
         }
         let leases = Lease::take(self.launch, self.cap, spread.min(lines.len()))?;
         let shares = lines.chunks(lines.len().div_ceil(leases.len()));
+        let answer = |(lease, share)| {
+            let mut replies = R::default();
+            self.share(lease, share, &mut |reply| add(&mut replies, reply)).map(|()| replies)
+        };
         std::thread::scope(|scope| {
             let mut work = leases.into_iter().zip(shares);
             let own = work.next();
-            let others: Vec<_> =
-                work.map(|(lease, share)| scope.spawn(move || self.share(lease, share))).collect();
-            let mut replies =
-                own.map_or(Ok(Vec::new()), |(lease, share)| self.share(lease, share))?;
-            for other in others {
-                replies.extend(other.join().unwrap_or_else(|e| std::panic::resume_unwind(e))?);
-            }
-            Ok(replies)
+            let others: Vec<_> = work.map(|work| scope.spawn(move || answer(work))).collect();
+            let others = others.into_iter().map(|o| o.join().unwrap_or_else(|e| resume_unwind(e)));
+            own.map(answer).into_iter().chain(others).collect()
         })
     }
 
     /// After a crash, a new process takes over from the first line that has no reply.
-    fn share(&self, mut lease: Lease, lines: &[&str]) -> Result<Vec<String>> {
-        let (mut replies, mut crashed_at) = (Vec::with_capacity(lines.len()), None);
+    fn share(&self, mut lease: Lease, mut lines: &[&str], add: &mut dyn FnMut(&str)) -> Result<()> {
+        let mut crashed_at = None;
         loop {
             let mut process = lease.process()?;
-            if self.stream(&mut process, lines, &mut replies)? {
+            self.stream(&mut process, &mut lines, add)?;
+            let Some(line) = lines.first() else {
                 lease.keep(process);
-                return Ok(replies);
-            }
-            if crashed_at.replace(replies.len()) == Some(replies.len()) {
-                let (ending, line) = (process.ending(), quoted(lines[replies.len()]));
+                return Ok(());
+            };
+            if crashed_at.replace(lines.len()) == Some(lines.len()) {
+                let (ending, line) = (process.ending(), quoted(line));
                 return Err(process.blame(&format!("{ending} before it answered {line}, twice")));
             }
         }
     }
 
-    /// Adds the replies that are missing. False if the process ends first.
+    /// Takes lines off the front of `due` as they are answered, until the process ends or none is left.
     fn stream(
         &self,
         process: &mut Process,
-        lines: &[&str],
-        replies: &mut Vec<String>,
-    ) -> Result<bool> {
+        due: &mut &[&str],
+        add: &mut dyn FnMut(&str),
+    ) -> Result<()> {
         if !process.received.is_empty() {
             return Err(surplus(process));
         }
-        let due = lines.len() - replies.len();
-        let text = lines[replies.len()..].join("\n") + "\n";
-        let (mut unsent, mut cutter) =
-            (text.as_bytes(), Cutter { end: self.end, line: 0, seen: 0 });
+        let (count, text) = (due.len() as u32, due.join("\n") + "\n");
+        let (mut unsent, mut cutter) = (text.as_bytes(), Cutter::new(self.end));
         let (start, mut last_reply) = (Instant::now(), Instant::now());
-        while replies.len() < lines.len() {
-            let (held, count) = (process.received.len(), replies.len());
+        while !due.is_empty() {
+            let (held, before) = (process.received.len(), due.len());
             let deadline = last_reply.checked_add(self.timeout);
             let event = process.pump(&mut unsent, deadline);
             let is_trickle = process.received.len() - held < NAP_BELOW_BYTES;
-            if let Err(deed) = cutter.cut(&mut process.received, replies, lines.len()) {
-                return Err(process.blame(&format!("{deed} to {}", quoted(lines[replies.len()]))));
+            if let Err(deed) = cutter.cut(&mut process.received, due, add) {
+                return Err(process.blame(&format!("{deed} to {}", quoted(due[0]))));
             }
-            if replies.len() > count {
+            if due.len() < before {
                 last_reply = Instant::now();
+                if is_trickle && due.len() > NAP_ABOVE_LINES {
+                    std::thread::sleep(NAP);
+                }
             } else if event == Event::End {
-                return Ok(false);
+                return Ok(());
             } else if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-                return Err(self.stalled(process, lines[count]));
-            }
-            if is_trickle && replies.len() > count && lines.len() - replies.len() > NAP_ABOVE_LINES
-            {
-                std::thread::sleep(NAP);
+                return Err(self.stalled(process, due[0]));
             }
         }
-        if !unsent.is_empty() || has_more(process, start.elapsed() / due as u32) {
+        if !unsent.is_empty() || has_more(process, start.elapsed() / count) {
             return Err(surplus(process));
         }
-        Ok(true)
+        Ok(())
     }
 
     fn stalled(&self, process: &mut Process, line: &str) -> String {
@@ -163,44 +169,46 @@ pub(crate) fn surplus(process: &mut Process) -> String {
 }
 
 /// Takes whole replies off the front of what has been received.
-struct Cutter<'a> {
-    end: Option<&'a str>,
-    /// Where the unfinished line starts, and how far it is known to have no newline.
-    line: usize,
-    seen: usize,
+struct Cutter {
+    /// What follows a reply: a newline, and then the line that ends it if there is one.
+    ending: Finder<'static>,
+    /// Up to here, what has been received has no ending.
+    searched: usize,
 }
 
-impl Cutter<'_> {
+impl Cutter {
+    fn new(end: Option<&str>) -> Self {
+        let ending = end.map_or("\n".into(), |end| format!("\n{end}\n"));
+        Self { ending: Finder::new(&ending).into_owned(), searched: 0 }
+    }
+
+    /// The error is about the first line that is still `due`.
     fn cut(
         &mut self,
         received: &mut Vec<u8>,
-        replies: &mut Vec<String>,
-        wanted: usize,
+        due: &mut &[&str],
+        add: &mut dyn FnMut(&str),
     ) -> std::result::Result<(), &'static str> {
-        const TOO_LONG: &str = "gave a reply of over 16 MB";
-        let (mut start, from) = (0, self.seen);
-        for newline in memchr::memchr_iter(b'\n', &received[from..]).map(|at| from + at) {
-            let line = std::mem::replace(&mut self.line, newline + 1);
-            let reply = match self.end {
-                None => &received[line..newline],
-                Some(end) if end.as_bytes() == &received[line..newline] => {
-                    &received[start..line.saturating_sub(1).max(start)]
-                }
-                Some(_) => continue,
-            };
-            if reply.len() > MAX_REPLY_BYTES {
-                return Err(TOO_LONG);
+        let (ending, mut rest) = (self.ending.needle(), &received[..]);
+        while !due.is_empty() {
+            // A reply of no lines has no newline of its own.
+            if let Some(after) = rest.strip_prefix(&ending[1..]).filter(|_| ending.len() > 1) {
+                add("");
+                (rest, *due, self.searched) = (after, &due[1..], 0);
+                continue;
             }
-            replies.push(str::from_utf8(reply).or(Err("gave a reply that is not UTF-8"))?.into());
-            start = self.line;
-            if replies.len() == wanted {
-                break;
+            let found = self.ending.find(&rest[self.searched..]).map(|at| self.searched + at);
+            self.searched = found.unwrap_or(rest.len().saturating_sub(ending.len()));
+            if self.searched > MAX_REPLY_BYTES {
+                return Err("gave a reply of over 16 MB");
             }
+            let Some(length) = found else { break };
+            add(simdutf8::basic::from_utf8(&rest[..length])
+                .or(Err("gave a reply that is not UTF-8"))?);
+            (rest, *due, self.searched) = (&rest[length + ending.len()..], &due[1..], 0);
         }
-        received.drain(..start);
-        (self.line, self.seen) = (self.line - start, received.len());
-        let most = MAX_REPLY_BYTES + self.end.map_or(0, |end| end.len() + 1);
-        if received.len() > most && replies.len() < wanted { Err(TOO_LONG) } else { Ok(()) }
+        received.drain(..received.len() - rest.len());
+        Ok(())
     }
 }
 

@@ -82,9 +82,11 @@ impl Process {
         };
         for pipe in [input.as_fd(), output.as_fd(), errors.as_fd()] {
             rustix::io::ioctl_fionbio(pipe, true).map_err(|error| failed(error.into()))?;
-            // A user's quota of large pipes may be used up, which only costs speed.
-            #[cfg(target_os = "linux")]
-            rustix::pipe::fcntl_setpipe_size(pipe, 1 << 18).ok();
+        }
+        // A user's quota of large pipes may be used up, which only costs speed.
+        #[cfg(target_os = "linux")]
+        for pipe in [input.as_fd(), output.as_fd()] {
+            rustix::pipe::fcntl_setpipe_size(pipe, READ_BYTES as usize).ok();
         }
         Ok(Self {
             received: Vec::new(),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::{ArrayRef, AsArray, StringViewArray};
-use arrow::compute::cast;
+use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, StringViewBuilder, UInt32Array};
+use arrow::compute::{cast, concat, take};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::Column;
@@ -179,9 +179,15 @@ impl Exec {
             timeout: Duration::try_from_secs_f64(self.timeout).unwrap_or(Duration::MAX),
         };
         let spread = self.workers.unwrap_or(lines.len().div_ceil(LINES_PER_PROCESS));
-        let replies = program.ask(&lines, spread).map_err(Error::in_data)?;
-        let mut replies = replies.iter();
-        let replies = texts.iter().map(|text| text.and_then(|_| replies.next()));
-        Ok(Arc::new(replies.collect::<StringViewArray>()))
+        let add = |replies: &mut StringViewBuilder, reply: &str| replies.append_value(reply);
+        let shares = program.ask(&lines, spread, add).map_err(Error::in_data)?;
+        let shares = shares.into_iter().map(|mut share| share.finish()).collect_vec();
+        if shares.is_empty() {
+            return Ok(Arc::new(texts.clone()));
+        }
+        let replies = concat(&shares.iter().map(|share| share as &dyn Array).collect_vec())?;
+        let mut sent = 0..;
+        let places: UInt32Array = texts.iter().map(|text| text.and_then(|_| sent.next())).collect();
+        Ok(take(&replies, &places, None)?)
     }
 }

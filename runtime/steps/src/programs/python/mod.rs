@@ -116,8 +116,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
 fn unprobed(cx: &mut Lowering, function: &Function) -> Stop {
     let about = format!("what {} reads, which `--allow-programs` finds out", function.label());
     let columns = cx.frame.columns.clone();
-    let sample = sample::head(cx, &columns);
-    cx.ask(&sample, &about).err().unwrap_or(Stop::Wait)
+    cx.ask(&columns, &about).err().unwrap_or(Stop::Wait)
 }
 
 impl Function {

@@ -14,19 +14,10 @@ use crate::operator::{Batch, Block, Map, Outputs, Query, QueryInput, Result, Sin
 
 const ROWS: usize = 32;
 
-/// A plan whose one output is the sample.
+/// A plan whose one output is the sample. The maps that lead to it, which may be programs too, only
+/// run on the first rows of a block.
 pub fn plan(cx: &mut Lowering, columns: &[Column]) -> Sample {
-    let frame = cx.frame.clone();
-    let sample = head(cx, columns);
-    let plan = cx.plan_of(&sample);
-    cx.frame = frame;
-    plan
-}
-
-/// Moves the frame to the sample. The maps that lead to it, which may be programs too, only run on
-/// the first rows of a block.
-pub fn head(cx: &mut Lowering, columns: &[Column]) -> Vec<Column> {
-    let by = cx.by.take();
+    let outer = (cx.frame.clone(), cx.by.take());
     let mask = cx.map(First, &[], &[], ("first", DataType::Boolean)).node;
     let own = cx.narrow(mask, columns);
     let frame = cx.frame.clone();
@@ -34,8 +25,9 @@ pub fn head(cx: &mut Lowering, columns: &[Column]) -> Vec<Column> {
     let field = |(at, c): (usize, &Column)| cx.field(query, at, &c.name, c.data_type.clone());
     let sample: Vec<Column> = columns.iter().enumerate().map(field).collect();
     cx.enter(query, sample.clone());
-    cx.by = by;
-    sample
+    let plan = cx.plan_of(&sample);
+    (cx.frame, cx.by) = outer;
+    plan
 }
 
 #[derive(Serialize, Deserialize)]

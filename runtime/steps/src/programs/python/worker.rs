@@ -23,9 +23,11 @@ const MODULES: [(&str, &str); 6] = [
     ("sheaf_worker", include_str!("worker/sheaf_worker.py")),
 ];
 
-/// The current folder leaves the path first, so that no file of the user's can stand in for a library.
+/// Imports make no garbage, so none is looked for until they are done. The current folder leaves
+/// the path first, so that no file of the user's can stand in for a library.
 const START: &str = "\
-import sys
+import gc, sys
+gc.disable()
 sys.path = [path for path in sys.path if path]
 import json, os
 for name, source in json.loads(os.environ.pop('SHEAF_WORKER')):

@@ -4,6 +4,7 @@ A conversation opens with an empty string and a fold's tables, if any. That gets
 """
 
 import atexit
+import gc
 import inspect
 import json
 import os
@@ -91,6 +92,9 @@ class Worker:
         name, count = request["name"], len(sys.modules)
         user = [name, request.get("params"), request.get("is_probe", False)]
         module = version.enter(json.dumps(user))
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
         if len(sys.modules) != count:
             self.surroundings.notice(set(version.copy.modules))
         if not callable(function := getattr(module, name, None)):
