@@ -20,7 +20,7 @@ HERE = Path(__file__).resolve().parent
 LINES, LINES_ONE_BY_ONE = 200_000, 300
 WORDS = "tfidf(gloss) |"
 # The function, the data, its target, sheaf's own steps, and the swept values.
-SWEEPS = [
+SWEEPS: list[tuple[str, Path | str, str, str, list[float]]] = [
     ("trees", "fashion-9k.parquet", "label", "", [1, 2, 3, 5, 8, 13, 21, 34]),
     ("trees", HERE.parent / "examples/data/digits.csv", "target", "", [1, 2, 3, 5, 8, 13, 21, 34]),
     (

@@ -89,15 +89,10 @@ impl Lowering<'_, '_> {
     }
 
     /// A state that is already known. `identity` is its fingerprint.
-    pub fn constant(&mut self, identity: &str, array: ArrayRef) -> NodeId {
+    pub fn constant(&mut self, (identity, label): (&str, &str), array: ArrayRef) -> NodeId {
         let op = Op { payload: Some(Payload(array)), ..Op::new("saved state", identity.into()) };
         let mut draft = Draft::new(Kind::Derive, self.compiler.owner, None, Vec::new());
-        draft.origin = Some(Origin::of(
-            op,
-            Properties::FUSES,
-            (self.step(), "the model's states".into()),
-            None,
-        ));
+        draft.origin = Some(Origin::of(op, Properties::FUSES, (self.step(), label.into()), None));
         draft.is_fused = true;
         self.compiler.graph.add(draft)
     }

@@ -10,7 +10,8 @@ use serde_json::Value;
 use sheaf_compiler::{Lowered, Lowering};
 use sheaf_programs::Launch;
 
-use super::python::records::{Load, Probe, Records};
+use super::python::probe::Probe;
+use super::python::records::{Load, Records};
 use crate::operator::{Error, Result};
 
 #[derive(Serialize, Deserialize)]

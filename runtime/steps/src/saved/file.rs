@@ -11,6 +11,7 @@ use sheaf_compiler::{Lowering, NodeId};
 use crate::fail;
 use crate::operator::{Error, Record, Result};
 
+const LABEL: &str = "the model's states";
 const MAGIC: &str = "sheaf model ";
 /// Every later release must open the files of this version: see `tests/models`.
 const VERSION: u32 = 1;
@@ -102,7 +103,9 @@ impl Saved {
     pub fn constants(&self, cx: &mut Lowering) -> Vec<NodeId> {
         let states = self.states.iter().enumerate();
         states
-            .map(|(at, state)| cx.constant(&format!("{} {at}", self.checksum), state.clone()))
+            .map(|(at, state)| {
+                cx.constant((&format!("{} {at}", self.checksum), LABEL), state.clone())
+            })
             .collect()
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use sheaf_compiler::lower::{Column, Role};
 use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Properties};
 
-use super::records::Gives;
+use super::probe::Gives;
 use super::worker::{self, Miss, Worker};
 use super::{Function, batches, failure};
 use crate::fail;

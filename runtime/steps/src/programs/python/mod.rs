@@ -7,6 +7,7 @@
 mod batches;
 pub mod map;
 pub mod model;
+pub mod probe;
 pub mod records;
 mod sample;
 mod worker;
@@ -22,7 +23,8 @@ use sheaf_compiler::lower::{Column, Programs, Stop};
 use sheaf_compiler::value::{Value, ValueKind};
 use sheaf_compiler::{Diagnostic, Lowered, Lowering, Param, Step, Type};
 
-use self::records::{Finding, Gives, Load, Loaded, Probe};
+use self::probe::{Finding, Gives, Probe};
+use self::records::{Load, Loaded};
 use super::inquiry::{self, Question};
 use crate::operator::Runner;
 
@@ -108,7 +110,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let record = blake3::hash(format!("{digest} {name} {}", cx.sources()).as_bytes());
     let function = Function { record: Some(record.to_hex()[..32].into()), ..function };
     let identity = blake3::hash(code.as_bytes()).to_hex();
-    let code = cx.constant(&identity, Arc::new(LargeStringArray::from(vec![code])));
+    let code = cx.constant((&identity, "its code"), Arc::new(LargeStringArray::from(vec![code])));
     if is_map { map::lower(cx, function, code) } else { model::lower(cx, function, code) }
 }
 
@@ -138,7 +140,8 @@ impl Function {
             function: Function { params: fixed(cx), ..self.clone() },
             columns: columns_shown,
             extra,
-            may_start: cx.programs() != Programs::Unstarted,
+            // A rehearsal guesses the winner, and the sample could be a whole fit of that guess.
+            may_start: cx.programs() != Programs::Unstarted && cx.rehearsal().is_none(),
         };
         let mut plan = None;
         loop {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use sheaf_compiler::lower::Task;
 use sheaf_compiler::{Cost, Lowered, Lowering, NodeId, Operator, Over, Properties, Shape, types};
 
-use super::records::Gives as Found;
+use super::probe::Gives as Found;
 use super::worker::{self, Worker};
 use super::{Function, batches};
 use crate::features::operator;

@@ -32,7 +32,10 @@ sys.path = [path for path in sys.path if path]
 import json, os
 for name, source in json.loads(os.environ.pop('SHEAF_WORKER')):
     module = sys.modules[name] = type(sys)(name)
-    exec(compile(source, name, 'exec'), vars(module))
+    try:
+        exec(compile(source, name, 'exec'), vars(module))
+    except ImportError as error:
+        sys.exit(f'{sys.executable}: {error}')
 module.main()";
 
 /// There is a process for each thread, so each keeps to one. Sets also keep one order.
@@ -64,6 +67,14 @@ pub fn launch(folder: &str) -> Launch {
         }
     });
     Launch { folder: folder.into(), ..PYTHON.clone() }
+}
+
+/// While one process does something slow for the compiler, has a few others do it too, for the run.
+pub fn warm(request: impl FnOnce() + Clone + Send + 'static) {
+    const MOST: usize = 4;
+    for _ in 1..rayon::current_num_threads().min(MOST) {
+        std::thread::spawn(request.clone());
+    }
 }
 
 /// What a function needed, and its plan did not give it.
