@@ -34,7 +34,7 @@ pub fn read(arguments: &Compile) -> Result<Input, Failure> {
 }
 
 /// Reads just enough past the limit for the compiler to refuse the file.
-fn decode(bytes: impl Read) -> io::Result<String> {
+pub fn decode(bytes: impl Read) -> io::Result<String> {
     let mut text = Vec::new();
     let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     if decoder.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut text)? > MAX_FILE_BYTES {

@@ -1,17 +1,19 @@
 //! Values that come from a program, as the literals that stand for them.
 
+use std::fs::File;
 use std::path::Path;
 
 use serde_json::{Map, Value};
 
 use crate::failure::Failure;
+use crate::sources::decode;
 
 /// The `--set`s that a `--params` file holds.
 pub fn settings(path: &Path) -> Result<Vec<String>, Failure> {
     let fail = |why: String| Failure::Usage(format!("cannot read {}: {why}", path.display()));
-    let bytes = std::fs::read(path).map_err(|error| fail(error.to_string()))?;
+    let text = File::open(path).and_then(decode).map_err(|error| fail(error.to_string()))?;
     let params: Map<String, Value> =
-        serde_json::from_slice(&bytes).map_err(|error| fail(error.to_string()))?;
+        serde_json::from_str(&text).map_err(|error| fail(error.to_string()))?;
     let setting = |(name, value): (&String, &Value)| match name.contains('=') {
         true => Err(fail(format!("`{name}` cannot name a parameter"))),
         false => Ok(format!("{name}={}", literal(value))),

@@ -14,6 +14,9 @@ import pyarrow as pa
 from . import _arrow, _binary
 from ._arrow import TableLike
 
+# A table passes in fewer turns than with the default. Linux gives a user 64 MB of pipes in all.
+PIPE_BYTES = 1 << 18
+
 
 class Model:
     """Holds one process until `close`, the end of a `with` block, or its own end.
@@ -30,6 +33,7 @@ class Model:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._messages,
+            pipesize=PIPE_BYTES,
             env=_binary.environment(),
             # Ctrl-C in a terminal or a notebook is for the call in hand, not for an idle model.
             start_new_session=True,

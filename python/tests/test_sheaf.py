@@ -201,3 +201,26 @@ def test_a_bad_file_and_a_lost_process_are_exceptions(frame, saved):
         model.predict(frame)
     with pytest.raises(sheaf.SheafError, match="closed"):
         model.predict(frame)
+
+
+def test_python_steps_run_in_this_environment_and_their_models_need_allowing(frame, monkeypatch):
+    monkeypatch.delenv("SHEAF_PYTHON", raising=False)
+    Path("own.py").write_text(
+        "import sys\ndef where(batch, params):\n    return {'prefix': [sys.prefix] * len(batch)}\n"
+    )
+    tables = {"t": frame.head(100)}
+    result = sheaf.run("t | python('own.py:where') | limit(1)", tables=tables)
+    assert result["prefix"].to_pylist() == [sys.prefix]
+    steps = "python('own.py:where') | one_hot(categorical()) | logistic"
+    sheaf.run(f"t | target(kind) | {steps} | fit | save('own.model')", tables=tables)
+    with pytest.raises(sheaf.CompileError, match="--allow-programs"):
+        sheaf.load("own.model")
+    with sheaf.load("own.model", allow_programs=True) as model:
+        assert set(model.predict(frame)["prediction"].to_pylist()) == {"up", "down"}
+
+
+def test_the_example_in_the_manual_runs(capsys):
+    Path("examples").symlink_to(ROOT / "examples")
+    page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+    exec(page.split("```python\n")[1].split("```")[0], {})
+    assert "accuracy" in capsys.readouterr().out

@@ -30,13 +30,15 @@ pub fn stay_resident(arguments: &Predict) -> Result<(), Failure> {
     let (session, mut piped) = (session(arguments, "-")?, Piped::new(&arguments.model));
     // With the model's own columns, so that a bad model ends the process before any table comes.
     let mut compiled = Compiled::new(session.compile(&piped)?, &session, &piped)?;
-    let mut input = BufReader::with_capacity(1 << 16, std::io::stdin().lock());
+    let mut input = BufReader::with_capacity(1 << 16, std::io::stdin());
     while !input.fill_buf().map_err(Failure::run)?.is_empty() {
-        // All of it is read first: a caller may write all of it before it reads anything.
-        let (schema, batches) = guarded(|| read(&mut input)).map_err(|error| {
-            Failure::run(format!("standard input is not a whole Arrow IPC stream: {error}"))
-        })?;
-        piped.schema = as_read(&schema);
+        let mut stream =
+            guarded(|| Ok(StreamReader::try_new(&mut input, None)?)).map_err(damaged)?;
+        piped.schema = as_read(&stream.schema());
+        let mut broken = None;
+        let next =
+            || guarded(|| Ok(stream.next().transpose()?)).map_err(|e| broken = Some(e)).ok()?;
+        let mut batches = std::iter::from_fn(next).fuse();
         let mut answer = || {
             if piped.schema != compiled.given {
                 let Session { input, registry, options, .. } = &session;
@@ -45,12 +47,15 @@ pub fn stay_resident(arguments: &Predict) -> Result<(), Failure> {
                     .map_err(|errors| Error::new(&errors[0]))?;
                 compiled = Compiled::new(plan, &session, &piped)?;
             }
-            compiled.answer(&batches)
+            compiled.answer(&mut batches)
         };
         let answer = answer().unwrap_or_else(|error| {
             let metadata = [("error".to_string(), error.to_string())];
             (Arc::new(Schema::empty().with_metadata(metadata.into())), Vec::new())
         });
+        // All of it is read first: a caller may write all of it before it reads anything.
+        batches.for_each(drop);
+        broken.map_or(Ok(()), Err).map_err(damaged)?;
         match write(&answer) {
             Err(error) if error.is_broken_pipe() => break,
             written => written.map_err(Failure::run)?,
@@ -71,25 +76,27 @@ impl Compiled {
         Ok(Self { given: piped.schema.clone(), added, resident })
     }
 
-    fn answer(&self, batches: &[RecordBatch]) -> Result<Table> {
-        let blocks = batches.iter().flat_map(|batch| {
-            let block = |start| batch.slice(start, BLOCK_ROWS.min(batch.num_rows() - start));
-            (0..batch.num_rows()).step_by(BLOCK_ROWS).map(block)
+    /// Blocks are worked on while later ones are still being read.
+    fn answer(&self, batches: impl Iterator<Item = RecordBatch> + Send) -> Result<Table> {
+        let blocks = batches.flat_map(|batch| {
+            let rows = batch.num_rows();
+            (0..rows).step_by(BLOCK_ROWS).map(move |at| batch.slice(at, BLOCK_ROWS.min(rows - at)))
         });
         let one = |block: RecordBatch| {
             let mut columns = self.resident.answer(&cast_batch(&block, &self.given)?)?;
             let added = columns.split_off(self.given.fields().len());
             Ok(RecordBatch::try_new(self.added.clone(), added)?)
         };
-        // The error is that of the first block that has one, whatever the threads.
-        let answers: Vec<_> = blocks.collect::<Vec<_>>().into_par_iter().map(one).collect();
-        Ok((self.added.clone(), answers.into_iter().collect::<Result<_>>()?))
+        let mut answers: Vec<_> =
+            blocks.enumerate().par_bridge().map(|(at, block)| (at, one(block))).collect();
+        answers.sort_by_key(|(at, _)| *at);
+        let answers = answers.into_iter().map(|(_, answer)| answer);
+        Ok((self.added.clone(), answers.collect::<Result<_>>()?))
     }
 }
 
-fn read(input: impl BufRead) -> Result<Table> {
-    let stream = StreamReader::try_new(input, None)?;
-    Ok((stream.schema(), stream.collect::<Result<_, _>>()?))
+fn damaged(error: Error) -> Failure {
+    Failure::run(format!("standard input is not a whole Arrow IPC stream: {error}"))
 }
 
 fn write((schema, batches): &Table) -> Result<(), sheaf_files::Error> {
