@@ -1,6 +1,6 @@
 //! `knapsack` and `best_subset`, through the binary.
 
-use crate::harness::{root, rows, sheaf};
+use crate::harness::{outside, root, rows, sheaf};
 
 #[test]
 fn a_search_that_runs_out_of_time_fails_alone_with_its_best_and_its_bound() {
@@ -38,7 +38,7 @@ fn the_best_subsets_of_the_diabetes_data_are_not_nested() {
 #[test]
 #[ignore = "needs ../shared/data"]
 fn outside_knapsacks_have_their_known_values() {
-    let folder = root().join("../shared/data/knapsack");
+    let folder = outside("knapsack");
     let cases = rows(&folder, "read('expected.csv')");
     assert!(!cases.is_empty());
     for case in cases {

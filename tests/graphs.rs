@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 use sheaf_kernels::random::Random;
 use tempfile::TempDir;
 
-use crate::harness::{root, rows, sheaf};
+use crate::harness::{outside, rows, sheaf};
 
 /// `edges.csv`, with `u`, `v` and `w`.
 fn folder_with(edges: impl Iterator<Item = (String, String, usize)>) -> TempDir {
@@ -150,12 +150,6 @@ fn a_long_sweep_of_sources_runs_in_waves_over_one_index() {
     let (waves, sums) = (jobs("shortest_paths"), jobs("aggregate"));
     assert_eq!((jobs("graph").len(), waves.len()), (1, 3));
     assert!(sums[0].as_u64() < waves[1].as_u64());
-}
-
-/// Other people's files, which are not part of the repository: `../shared`, or `SHEAF_SHARED`.
-fn outside(name: &str) -> PathBuf {
-    let shared = std::env::var_os("SHEAF_SHARED").map_or(root().join("../shared"), PathBuf::from);
-    shared.join("data").join(name)
 }
 
 fn table(folder: &Path, file: &str) -> Vec<Value> {

@@ -12,6 +12,12 @@ pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().into()
 }
 
+/// Other people's files, which are not part of the repository: `../shared`, or `SHEAF_SHARED`.
+pub fn outside(name: &str) -> PathBuf {
+    let shared = std::env::var_os("SHEAF_SHARED").map_or(root().join("../shared"), PathBuf::from);
+    shared.join("data").join(name)
+}
+
 pub struct Ran {
     pub status: i32,
     pub out: String,
