@@ -14,11 +14,11 @@ from playwright.sync_api import Browser, sync_playwright
 
 DATA = Path(__file__).resolve().parent.parent / "examples/data"
 SWEEPS = {
-    "one fused model": f"""read("{DATA}/diabetes.csv") | target(target, task: "regression")
+    "Elastic net, 100 x 100": f"""read("{DATA}/diabetes.csv") | target(target, task: "regression")
         | folds(5) | scale(numeric())
         | elastic_net(alpha: logspace(0.001, 10, 100), l1_ratio: linspace(0.01, 1, 100))
         | score(rmse, mae)""",
-    "five axes, two models": f"""read("{DATA}/wine.csv") | drop(fold)
+    "Filters, scalings and two models": f"""read("{DATA}/wine.csv") | drop(fold)
         | filter(proline > range(1, 10)) | target(target) | folds(5)
         | scale(numeric(), method: sweep("standard", "robust"))
         | sweep(logistic(C: logspace(0.01, 10, 250)),

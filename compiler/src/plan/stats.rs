@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-/// The planner's estimate of a table, or of each group of a shuffle.
+/// The planner's estimate of a scan, of a split, or of each group of a shuffle.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Expected {
     pub rows: f64,

@@ -204,9 +204,10 @@ fn describe(unit: &mut Unit, members: Vec<NodeId>, drafts: &[&Draft]) {
     unit.families = families.into_values().collect();
     unit.params = params.iter().map(|name| name.to_string()).collect();
 
-    let tables = members.iter().map(|id| drafts[id.0]).filter(|draft| draft.node.kind.is_table());
-    // One row is all that is assumed of a table that is made from states alone.
-    let rows: f64 = tables.map(|table| table.size).filter(|rows| *rows > 1.0).sum();
+    // Of other tables the planner only assumes that they are as long as their input.
+    let is_sized =
+        |draft: &&Draft| matches!(draft.node.kind, Kind::Scan | Kind::Query { splits: true });
+    let rows: f64 = members.iter().map(|id| drafts[id.0]).filter(is_sized).map(|d| d.size).sum();
     unit.expected = (rows > 0.0).then_some(Expected { rows, row_bytes: None });
 
     let origins = || members.iter().filter_map(|id| drafts[id.0].origin.as_deref());

@@ -23,7 +23,7 @@ const POINT: f64 = 14.0;
 const VALUE: f64 = 90.0;
 const LONG: f64 = 290.0;
 const BETWEEN: &str = "\u{a0} · \u{a0}";
-pub const DASHED: &str = r#"stroke-dasharray="5 3" stroke-width="1.5""#;
+pub const DASHED: &str = r#"stroke-dasharray="6 5" stroke-width="1.5""#;
 
 /// A card, with its text broken into lines.
 pub struct Face<'a> {

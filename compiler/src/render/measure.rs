@@ -68,9 +68,9 @@ pub fn wrapped(text: &str, rooms: &[f64]) -> Vec<String> {
         let breaks = |mark: &str| {
             rest.match_indices(mark).map(|(at, _)| at + 1).take_while(|at| *at <= end + 1).last()
         };
-        let pause = breaks(", ").max(breaks(" (").filter(|at| !rest[*at..].starts_with("(est.")));
-        let cut =
-            pause.filter(|at| 2 * at > end && *at <= end).or(breaks(" ")).filter(|_| !is_last);
+        let pauses = [breaks(" (").filter(|at| !rest[*at..].starts_with("(est.")), breaks(", ")];
+        let pause = pauses.into_iter().flatten().find(|at| 2 * at > end && *at <= end);
+        let cut = pause.or(breaks(" ")).filter(|_| !is_last);
         let (line, more) = rest.split_at(cut.unwrap_or(end));
         lines.push(format!("{}{}", line.trim_end(), if is_last { "…" } else { "" }));
         rest = more.trim_start();

@@ -108,10 +108,14 @@ pub fn measured([rows, bytes, seconds]: [f64; 3], expected: [Option<f64>; 3]) ->
     rows.into_iter().chain(bytes).chain([beside(time(seconds), expected[2].map(time))]).join(", ")
 }
 
-/// A score, to four digits.
-pub fn decimal(score: f64) -> String {
-    let rounded: f64 = format!("{score:.3e}").parse().unwrap_or(score);
-    format!("{rounded:?}")
+/// To four digits, or whole if it has a few more.
+pub fn decimal(number: f64) -> String {
+    let scientific = format!("{number:.3e}");
+    match number.abs() {
+        1e9.. => scientific,
+        1e3.. => format!("{number:.0}"),
+        _ => format!("{:?}", scientific.parse().unwrap_or(number)),
+    }
 }
 
 /// A value on an axis. A range's values have more digits than anyone chose.

@@ -145,7 +145,12 @@ function leaderboard(board) {
   const frame = html(
     "div",
     { class: "card scroll", tabindex: 0, onscroll, onkeydown },
-    html("table", { id: "leaderboard" }, html("thead", {}, html("tr", {}, heads)), body),
+    html(
+      "table",
+      { id: "leaderboard", class: columns.length > 8 && "crowded" },
+      html("thead", {}, html("tr", {}, heads)),
+      body,
+    ),
   );
   extend();
   board.follow((row) => {

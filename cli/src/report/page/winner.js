@@ -63,7 +63,7 @@ function residuals({ target, rows, points, bins, reach, mean }) {
 }
 
 function clusters({ sizes }) {
-  const MOST = 30;
+  const MOST = 15;
   const all = sizes.reduce((sum, [, size]) => sum + size, 0);
   const shown = sizes.length > MOST ? sizes.toSorted((a, b) => b[1] - a[1]).slice(0, MOST) : sizes;
   const hint = `${counted(all, "row")}${sizes.length > MOST ? `; the largest ${MOST} of ${whole(sizes.length)}` : ""}`;
