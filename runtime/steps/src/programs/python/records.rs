@@ -82,13 +82,13 @@ impl Records {
             if !path.is_file() {
                 fail!("there is no file {}", path.display());
             }
-            let kept = self.recall::<Manifest>(function, &key);
-            let manifest =
-                match kept.filter(|m| m.is_current(function) && !self.modules.contains_key(&key)) {
-                    Some(manifest) => Ok(manifest),
-                    None if *may_start => self.read(function),
-                    None => return Ok(None),
-                };
+            let is_first = !self.modules.contains_key(&key);
+            let kept = is_first.then(|| self.recall::<Manifest>(function, &key)).flatten();
+            let manifest = match kept.filter(|manifest| manifest.is_current(function)) {
+                Some(manifest) => Ok(manifest),
+                None if *may_start => self.read(function),
+                None => return Ok(None),
+            };
             let loaded = manifest.map(|Manifest { code, is_map, stamps, .. }| {
                 let digest = blake3::hash(format!("{code} {stamps}").as_bytes()).to_string();
                 Loaded { code, digest, is_map }
