@@ -25,6 +25,8 @@ const ROW_BYTES: usize = 48;
 pub struct Table<'a> {
     rows: &'a dyn Rows,
     schema: SchemaRef,
+    /// What sorting all of the rows at once would take.
+    bytes: usize,
     passes: u8,
 }
 
@@ -41,8 +43,9 @@ impl<'a> Table<'a> {
         let first = block(rows, 0)?;
         let bytes = first.columns().iter().map(|column| held_bytes(&compact(column)));
         let row_bytes = COPIES * bytes.sum::<usize>() / first.num_rows().max(1) + ROW_BYTES;
-        let passes = (rows.at_most() * row_bytes).div_ceil(memory.max(1)).clamp(1, 255) as u8;
-        Ok(Self { rows, schema: first.schema(), passes })
+        let bytes = rows.at_most() * row_bytes;
+        let passes = bytes.div_ceil(memory.max(1)).clamp(1, 255) as u8;
+        Ok(Self { rows, schema: first.schema(), bytes, passes })
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -52,6 +55,7 @@ impl<'a> Table<'a> {
     /// For each of some calls that sort alike: its results, and each row's place in them.
     pub fn evaluate(&self, windows: &[&Window]) -> Result<Vec<[ArrayRef; 2]>> {
         let passes = if windows[0].physical.partition_by().is_empty() { 1 } else { self.passes };
+        self.rows.hold(&|_| self.bytes as f64 / f64::from(passes))?;
         let dealt = if passes > 1 { Some(self.deal(windows[0], passes)?) } else { None };
         let mut results = windows.iter().map(|w| vec![new_empty_array(&w.data_type)]).collect_vec();
         let (mut places, mut done) = (Vec::new(), 0);
