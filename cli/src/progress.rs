@@ -57,11 +57,11 @@ impl Display {
         self.bar.suspend(write)
     }
 
-    /// Ends with what sharing saved in the run's largest plan, if it had several variants.
+    /// Ends with what sharing saved in the run's largest plan, if it saved anything.
     pub fn sum_up(self, plans: &[Plan]) {
         let seconds = self.bar.elapsed().as_secs_f64();
         drop(self);
-        let sweeps = plans.iter().filter(|plan| plan.variants > 1);
+        let sweeps = plans.iter().filter(|plan| plan.unshared_units() > plan.units.len());
         if let Some(largest) = sweeps.max_by_key(|plan| plan.unshared_units()) {
             say(&format!("done in {seconds:.1} s"), &render::headline(largest));
         }

@@ -23,7 +23,7 @@ use crate::Config;
 use crate::stage::{Stage, Task};
 use crate::worker::{Worker, lock};
 
-/// Previews take at most one part in this many of the time that has passed, on one thread.
+/// No preview starts while they have taken one part in this many of the time that has passed.
 const PREVIEW_SHARE: u32 = 50;
 /// No shorter run has previews, and a large plan waits until copying it is within their share.
 const FIRST_PREVIEW: Duration = Duration::from_millis(500);
