@@ -17,11 +17,12 @@ SMALL = f"""param alpha = logspace(1e-4, 1, 5)
     | score(accuracy)"""
 KILLED = """scores = read("{inputs}/flights.csv") | target(arr_delay) | folds(by: fold)
       | impute(numeric()) | scale(numeric()) | one_hot(categorical())
-      | sweep(ridge(alpha: sweep(1, 100)), tree(max_depth: sweep(4, 8))) | score(rmse)
+      | ridge(alpha: logspace(0.01, 1e5, 8)) | score(rmse)
     scores | write("out/scores.csv")
     winner = scores | best
     winner | save("out/best.model")
-    read("{inputs}/flights.csv") | predict(winner) | write("out/rows.csv")"""
+    read("{inputs}/flights.csv") | predict(winner) | select(arr_delay, prediction)
+      | write("out/rows.csv")"""
 KILLS = 50
 
 # A pipeline, how many times to run it, and the setting that adds one value to an axis.
