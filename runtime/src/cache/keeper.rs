@@ -32,6 +32,8 @@ pub struct Keeper {
     /// With what was recalled, if anything was.
     pub first_stage: Option<Stage>,
     folds: usize,
+    /// No larger states are kept: writing them takes two more copies.
+    pub(super) most_bytes: usize,
     pub(super) index: Index,
     /// For each node, the first scan that it comes from. Its results go on that scan's shelf.
     pub(super) scans: Vec<Option<NodeId>>,
@@ -52,7 +54,7 @@ impl Keeper {
     /// Gives what is left to run of a plan, once what the cache holds is in the store. A plan that
     /// was compiled without keys has no keeper.
     pub fn resume(plan: Plan, store: &dyn Store, config: Config) -> Result<(Self, Plan)> {
-        let mut keeper = Self::new(Cache::open()?, plan);
+        let mut keeper = Self::new(Cache::open()?, plan, config);
         let (plan, index) = (&keeper.plan, &keeper.index);
         let accept = |notes| lock(&keeper.remarks).recall(plan, notes);
         // Whatever does not fit is recalled by its task instead, or worked out again.
@@ -70,7 +72,7 @@ impl Keeper {
         Ok((keeper, rest))
     }
 
-    fn new(cache: Cache, plan: Plan) -> Self {
+    fn new(cache: Cache, plan: Plan, config: Config) -> Self {
         let mut scans: Vec<Option<NodeId>> = Vec::with_capacity(plan.nodes.len());
         for (at, node) in plan.nodes.iter().enumerate() {
             let own = (node.kind == Kind::Scan).then_some(NodeId(at));
@@ -97,6 +99,7 @@ impl Keeper {
             remarks: Mutex::default(),
             first_stage: None,
             folds: 0,
+            most_bytes: config.memory / 8,
             widths: plan.table_columns().iter().map(Vec::len).collect(),
             units,
             cache,

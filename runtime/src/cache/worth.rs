@@ -17,7 +17,7 @@ use super::results::Results;
 use super::slot::Slot;
 use crate::exec::Done;
 use crate::stage::{Stage, Table, Task};
-use crate::store::{Holds, Key, Store, bytes_of};
+use crate::store::{Entry, Holds, Key, Store, bytes_of};
 use crate::worker::lock;
 
 // What writing costs, in nanoseconds.
@@ -129,14 +129,16 @@ impl Keeper {
     /// A unit's states are kept together or not at all, the cheapest unit's first.
     fn keep_states(&self, store: &dyn Store, job: JobId, place: (usize, usize), work: Duration) {
         let key = Key { job, holds: Holds::States, place };
-        let Ok(parcel) = store.get(key, &Default::default()) else { return };
+        let entry = store.open(key, &Default::default()).ok();
+        let entry = entry.filter(|entry| entry.bytes_on_disk() <= self.most_bytes);
+        let Some(Ok(parcel)) = entry.map(Entry::whole) else { return };
         let slot = Slot::State(place.0);
         let states = parcel.0.iter().filter_map(|(id, state)| Some((*id, state.as_ref().ok()?)));
         let states = states.filter(|(id, _)| self.is_wanted(*id, slot));
         let units = states.into_group_map_by(|(id, _)| self.units[id.0]);
 
         let mut earned = earned(work);
-        let most = earned.max(lock(&self.ledger).allowance);
+        let most = earned.max(lock(&self.ledger).allowance).min(BYTE_COST * self.most_bytes);
         let priced = units.into_values().filter_map(|states| {
             let is_last = lock(&self.ledger).last_states.contains(&states[0].0);
             let is_free = is_last && states.iter().all(|(_, state)| bytes_of(state) <= SMALL_BYTES);

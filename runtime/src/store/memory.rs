@@ -41,6 +41,10 @@ pub struct OnDisk {
 }
 
 impl OnDisk {
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().flat_map(|(_, spilled)| spilled).map(Spilled::bytes).sum()
+    }
+
     pub fn get(&self, id: NodeId) -> Result<ArrayRef> {
         let at = self.columns.binary_search_by_key(&id, |(id, _)| *id);
         let spilled = &self.columns[at.map_err(|_| super::parcel::missing(id))?].1;

@@ -51,6 +51,10 @@ pub enum Entry {
 }
 
 impl Entry {
+    pub fn bytes_on_disk(&self) -> usize {
+        if let Self::OnDisk(parcel) = self { parcel.bytes() } else { 0 }
+    }
+
     pub fn whole(self) -> Result<Arc<Parcel>> {
         match self {
             Self::Whole(parcel) => Ok(parcel),
