@@ -92,7 +92,9 @@ impl Stack<'_> {
 
     /// What its shuffles chose: of several choices, the dearest.
     pub fn choice(&self) -> Option<String> {
-        let choices = || self.units.iter().filter_map(|unit| unit.choice.as_ref());
+        // One that the cache stood in for never counted its groups, and chose nothing.
+        let is_run = |unit: &&&Unit| unit.stats.as_ref().is_none_or(|stats| !stats.cached);
+        let choices = || self.units.iter().filter(is_run).filter_map(|unit| unit.choice.as_ref());
         let dearest = choices().max_by(|a, b| a.estimates.chosen.total_cmp(&b.estimates.chosen))?;
         let which = match choices().all_equal() {
             _ if self.units.len() == 1 => "",

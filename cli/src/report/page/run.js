@@ -124,15 +124,16 @@ function timeSection() {
     "time",
     "Where the time went",
     hint,
-    html(
-      "div",
-      { class: "grid" },
-      card(
-        html("h3", {}, "By step"),
-        longest(steps, (item) => item.step),
+    ran.length > 0 &&
+      html(
+        "div",
+        { class: "grid" },
+        card(
+          html("h3", {}, "By step"),
+          longest(steps, (item) => item.step),
+        ),
+        card(html("h3", {}, "By box of the plan"), longest(ran, link)),
       ),
-      card(html("h3", {}, "By box of the plan"), longest(ran, link)),
-    ),
   );
 }
 

@@ -1,4 +1,4 @@
-"""Make the README's pictures: `python docs/pictures.py target/release/sheaf`.
+"""Make the README's pictures: `python docs/illustrate.py target/release/sheaf`.
 
 It needs Playwright for Python, and `chromium` on the PATH.
 """
