@@ -2,6 +2,7 @@
 
 mod python;
 mod reads;
+mod stored;
 
 use std::fs;
 use std::io::Write;
