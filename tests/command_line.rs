@@ -158,6 +158,27 @@ fn a_failed_run_leaves_the_old_output() {
 }
 
 #[test]
+fn a_description_of_a_run_replaces_none_of_its_files() {
+    let pipeline = "read('in.csv') | write('out.jsonl')";
+    let folder = folder_with(&[("in.csv", "n\n1\n"), ("p.txt", pipeline)]);
+    for options in [
+        "run --stats ./in.csv",
+        "run --stats out.jsonl",
+        "run --stats a.json --plan a.json",
+        "plan -o p.txt",
+    ] {
+        let words: Vec<&str> = options.split(' ').chain(["p.txt"]).collect();
+        let ran = sheaf(folder.path(), &words, "");
+        assert!(
+            ran.status == 2 && ran.err.contains("already reads or writes"),
+            "{options}: {}",
+            ran.err
+        );
+    }
+    assert_eq!(["in.csv", "p.txt"].map(|name| text(folder.path(), name)), ["n\n1\n", pipeline]);
+}
+
+#[test]
 fn a_pipeline_saved_on_windows_runs() {
     let pipeline = "\u{feff}# one row\r\nread('in.csv')\r\n\r\n  | select(n)\r\n";
     let folder = folder_with(&[

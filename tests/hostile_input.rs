@@ -25,6 +25,7 @@ fn every_limit_on_a_pipeline_is_refused() {
         (sum(10_000), "10,000 terms"),
         (sum(1_000_000), "10,000 terms"),
         (format!("{table}filter(a in ({}))", vec!["1"; 20_000].join(",")), "10,000 terms"),
+        (format!("{table}limit(sweep({}))", "1,".repeat(500_000)), "500,000 values"),
         (comment(10_000_000), ""),
         (comment(10_000_001), "over 10 MB"),
         (format!("{table}derive(x: range(1, 11), y: range(1, 9091))"), "100001 variants"),

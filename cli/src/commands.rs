@@ -1,6 +1,6 @@
 //! What each command does.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sheaf_compiler::merge::Unplanned;
 use sheaf_compiler::render::{self, Format, View};
@@ -86,15 +86,16 @@ impl Session {
     }
 
     /// For the commands that only describe a run.
-    fn preview(&self, files: Files, quiet: bool) -> Result<Plan, Failure> {
-        let plan = self.checked(&files.with_cache(self.cache.clone()))?;
+    fn preview(&self, files: Files, quiet: bool) -> Result<(Plan, Files), Failure> {
+        let files = files.with_cache(self.cache.clone());
+        let plan = self.checked(&files)?;
         if !plan.waiting.is_empty() && !quiet {
             say(
                 "note",
                 "what waits for a written file, a winner, a fitted model or a probe of Python code is planned once that is there",
             );
         }
-        Ok(plan)
+        Ok((plan, files))
     }
 }
 
@@ -105,7 +106,7 @@ pub fn check(arguments: &Compile) -> Result<(), Failure> {
 }
 
 pub fn deps(arguments: &Compile) -> Result<(), Failure> {
-    let plan = Session::new(arguments)?
+    let (plan, _) = Session::new(arguments)?
         .or_allowing(Programs::Unstarted)
         .preview(Files::default(), arguments.quiet)?;
     Ok(put(&render::deps(&plan))?)
@@ -118,12 +119,33 @@ pub fn plan(arguments: &arguments::Plan) -> Result<(), Failure> {
     if let Some(slots) = arguments.slots {
         session.options.machine.slots = slots.get();
     }
-    let plan = session.preview(files, arguments.compile.quiet)?;
+    let (plan, files) = session.preview(files, arguments.compile.quiet)?;
+    require_unused(arguments.output.iter().map(|(path, _)| path), &arguments.compile, &files)?;
     let view = View { expand: arguments.expand, compare: arguments.compare };
     match &arguments.output {
         Some((path, format)) => save(path, &render::render(&plan, *format, view)),
         None => Ok(put(&render::render(&plan, Format::Text, view))?),
     }
+}
+
+/// A description of a run must not replace a file that the run reads or writes, nor another one.
+pub fn require_unused<'a>(
+    paths: impl Iterator<Item = &'a PathBuf>,
+    arguments: &Compile,
+    files: &Files,
+) -> Result<(), Failure> {
+    let resolved = |path: &PathBuf| sheaf_files::resolved(&path.to_string_lossy());
+    let mut taken: Vec<String> = arguments.files.iter().map(resolved).collect();
+    for path in paths {
+        if files.names(&path.to_string_lossy()) || taken.contains(&resolved(path)) {
+            let path = path.display();
+            return Err(Failure::Usage(format!(
+                "this command already reads or writes {path}; choose another path to describe it in"
+            )));
+        }
+        taken.push(resolved(path));
+    }
+    Ok(())
 }
 
 pub fn save(path: &Path, text: &str) -> Result<(), Failure> {

@@ -10,7 +10,7 @@ use sheaf_compiler::{Plan, Programs};
 use sheaf_runtime::{Cluster, Config, Files, Note, Printer};
 
 use crate::arguments::Run;
-use crate::commands::{Session, save};
+use crate::commands::{Session, require_unused, save};
 use crate::failure::{Failure, MAX_LISTED, say};
 use crate::print::StandardOutput;
 use crate::progress::Display;
@@ -47,6 +47,9 @@ pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
         }
     };
     let mut next = Some(session.checked(&files)?);
+    let plan = arguments.plan.as_ref().map(|(path, _)| path);
+    let described = plan.into_iter().chain(&arguments.stats).chain(&arguments.report);
+    require_unused(described, &arguments.compile, &files)?;
     let mut outcome = Ok(());
     while let Some(plan) = next.take() {
         notes.extend(receiver.expect(&plan.outputs, &plan.waiting, &mut session.options)?);

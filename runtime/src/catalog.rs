@@ -23,7 +23,7 @@ pub struct Files {
     cache: Option<Cache>,
     pub programs: Knowledge,
     root: Option<Root>,
-    /// Under a root, the paths that have been admitted.
+    /// The paths that steps have named.
     named: RefCell<HashSet<String>>,
     described: Rc<RefCell<Descriptions>>,
     counted: RefCell<HashMap<(String, usize), Option<usize>>>,
@@ -51,7 +51,7 @@ impl Files {
         Self { root, described, ..Self::default() }.with_cache(self.cache.clone())
     }
 
-    /// Whether a path that has been admitted to the root takes in this file.
+    /// Whether a path that a step has named takes in this file.
     pub fn names(&self, file: &str) -> bool {
         self.named.borrow().iter().any(|pattern| self.covers(pattern, file))
     }
@@ -64,8 +64,11 @@ impl Files {
 
 impl Catalog for Files {
     fn admit(&self, path: &str) -> Result<(), String> {
-        if let Some(root) = self.root.as_ref().filter(|_| !self.named.borrow().contains(path)) {
-            root.admit(path).map_err(|error| error.to_string())?;
+        if !self.named.borrow().contains(path) {
+            self.root
+                .iter()
+                .try_for_each(|root| root.admit(path))
+                .map_err(|error| error.to_string())?;
             self.named.borrow_mut().insert(path.into());
         }
         Ok(())

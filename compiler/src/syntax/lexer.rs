@@ -43,6 +43,9 @@ pub const MAX_TERMS: usize = 10_000;
 /// So many tokens with no comma, `|` or line end are past that limit, and need not all be read.
 const MAX_RUN: usize = 20 * MAX_TERMS;
 
+/// A pair of brackets holds fewer commas. Even checking many more would take seconds.
+const MAX_COMMAS: usize = 500_000;
+
 pub fn too_many_terms(span: Span) -> Diagnostic {
     let help = "split it over several columns, or put a long list in a table and `join` it";
     Diagnostic::new(span, "this expression has 10,000 terms or more", help)
@@ -90,7 +93,7 @@ fn scan(
     errors: &mut Vec<Diagnostic>,
 ) -> Result<(), Diagnostic> {
     let mut open: Vec<Token> = Vec::new();
-    let (mut at, mut run) = (0, 0);
+    let (mut at, mut run, mut commas) = (0, 0, 0);
     while let Some(c) = text[at..].chars().next() {
         let rest = &text[at..];
         let span = |length: usize| Span { source, start: at, end: at + length };
@@ -144,6 +147,15 @@ fn scan(
             run = if ends_run { 0 } else { run + 1 };
             if run > MAX_RUN {
                 return Err(too_many_terms(token.span));
+            }
+            commas = if open.is_empty() { 0 } else { commas + usize::from(token.is(",")) };
+            if commas == MAX_COMMAS {
+                let help = "write a `range`, or put a long list in a table and `join` it";
+                return Err(Diagnostic::new(
+                    token.span,
+                    "these brackets hold over 500,000 values",
+                    help,
+                ));
             }
             tokens.push(token);
         }
