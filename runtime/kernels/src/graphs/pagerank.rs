@@ -25,7 +25,7 @@ pub struct Settings {
 }
 
 /// Sums over the vertices are taken in pieces of this many, whatever the threads.
-const PIECE: usize = 2048;
+const PIECE: usize = 1024;
 /// The series take this many steps of the walk at a time, so that the ranks are loaded less often.
 const STEPS: usize = 4;
 
@@ -51,20 +51,23 @@ pub fn pagerank(graph: &Graph, variants: &[Settings]) -> Vec<Vec<f64>> {
             }
             step += 1;
         }
-        add_terms(&mut ranks, &factors, &walk.terms);
+        add_terms(&mut ranks, &factors, &walk.shares);
     }
-    let [mut spare, _] = walk.shares;
-    for ranks in &mut ranks {
+    let [mut spare, ..] = walk.shares;
+    for shares in &mut ranks {
+        shares.iter_mut().zip(&walk.totals).for_each(|(share, total)| *share *= total.abs());
         let places = walk.places.par_iter().with_min_len(PIECE);
-        places.map(|&place| ranks[place as usize]).collect_into_vec(&mut spare);
-        std::mem::swap(ranks, &mut spare);
+        places.map(|&place| shares[place as usize]).collect_into_vec(&mut spare);
+        std::mem::swap(shares, &mut spare);
     }
     ranks
 }
 
-/// The chance of taking an arc is its own factor, if the arcs differ, times its tail's scale. The
-/// scale of a vertex that leads nowhere is 0.
-fn chances(graph: &Graph) -> (Option<Vec<f64>>, Vec<f64>) {
+/// The total of a vertex that leads nowhere. Its size is 1, so its share is all that it holds.
+const DANGLING: f64 = -1.0;
+
+/// Each arc's weight, if they differ, and each vertex's total of its outgoing weights.
+fn weights(graph: &Graph) -> (Option<Vec<f64>>, Vec<f64>) {
     let own: Option<Vec<f64>> = match graph.weights {
         Weights::Ones => None,
         Weights::Whole(weights) => Some(weights.iter().map(|&weight| weight as f64).collect()),
@@ -74,27 +77,27 @@ fn chances(graph: &Graph) -> (Option<Vec<f64>>, Vec<f64>) {
             Some(weights.iter().map(|weight| weight / largest).collect())
         }
     };
-    let scale = |vertex| {
+    let total = |vertex| {
         let arcs = graph.arcs(vertex);
         let total = own.as_ref().map_or(arcs.len() as f64, |own| own[arcs].iter().sum());
-        if total >= f64::MIN_POSITIVE { 1.0 / total } else { 0.0 }
+        if total >= f64::MIN_POSITIVE { total } else { DANGLING }
     };
-    let scales = (0..graph.vertices()).into_par_iter().with_min_len(PIECE).map(scale).collect();
-    (own, scales)
+    let totals = (0..graph.vertices()).into_par_iter().with_min_len(PIECE).map(total).collect();
+    (own, totals)
 }
 
+/// A step is kept as **shares**: what each vertex holds, over its total. That is what the next step
+/// reads, and the series can be added up in shares too.
 struct Walk {
     /// Each vertex's number here.
     places: Vec<u32>,
     /// The arcs, by their heads.
     starts: Vec<u32>,
     tails: Vec<u32>,
-    chances: Option<Vec<f64>>,
-    scales: Vec<f64>,
+    weights: Option<Vec<f64>>,
+    totals: Vec<f64>,
     /// Step `j` is in slot `j % STEPS`.
-    terms: [Vec<f64>; STEPS],
-    /// The latest step times the scales, and room for the next.
-    shares: [Vec<f64>; 2],
+    shares: [Vec<f64>; STEPS],
     /// The part of the latest step that is on vertices that lead nowhere.
     dangling: f64,
 }
@@ -102,80 +105,82 @@ struct Walk {
 impl Walk {
     fn new(graph: &Graph) -> Self {
         let reversed;
-        let (mut chances, scales) = chances(graph);
+        let (mut weights, totals) = weights(graph);
         let (starts, tails) = if graph.is_directed {
             reversed = Lists::new(graph.vertices(), graph.heads, &graph.tails(), true);
-            chances = chances.map(|chances| reversed.by_arc(&chances));
+            weights = weights.map(|weights| reversed.by_arc(&weights));
             (&reversed.starts[..], &reversed.heads[..])
         } else {
             (graph.starts, graph.heads)
         };
         let Nearby { order, places, starts: new_starts, heads: tails } = Nearby::new(starts, tails);
         let order = || order.iter().map(|&vertex| vertex as usize);
-        let chances =
-            chances.map(|old| order().flat_map(|v| &old[arcs(starts, v)]).copied().collect());
-        let scales: Vec<f64> = order().map(|vertex| scales[vertex]).collect();
+        let weights =
+            weights.map(|old| order().flat_map(|v| &old[arcs(starts, v)]).copied().collect());
+        let totals: Vec<f64> = order().map(|vertex| totals[vertex]).collect();
 
-        let (vertices, even) = (scales.len(), 1.0 / scales.len() as f64);
-        let terms = std::array::from_fn(|slot| vec![if slot == 0 { even } else { 0.0 }; vertices]);
-        let shares = [scales.iter().map(|scale| scale * even).collect(), vec![0.0; vertices]];
-        let dangling = scales.iter().filter(|scale| **scale == 0.0).count() as f64 * even;
-        Self { places, starts: new_starts, tails, chances, scales, terms, shares, dangling }
+        let even = 1.0 / totals.len() as f64;
+        let shares = std::array::from_fn(|slot| match slot {
+            0 => totals.iter().map(|total| even / total.abs()).collect(),
+            _ => vec![0.0; totals.len()],
+        });
+        let dangling = totals.iter().filter(|total| **total == DANGLING).count() as f64 * even;
+        Self { places, starts: new_starts, tails, weights, totals, shares, dangling }
     }
 
     /// Takes the step that belongs in `slot`, and gives its L1 distance from the one before.
     fn advance(&mut self, slot: usize) -> f64 {
-        let mut term = std::mem::take(&mut self.terms[slot]);
-        let before = &self.terms[(slot + STEPS - 1) % STEPS];
-        let [shares, next] = &mut self.shares;
-        let spread = self.dangling / term.len() as f64;
-        let pieces = term.par_chunks_mut(PIECE).zip(next.par_chunks_mut(PIECE)).enumerate();
-        let one = |(piece, (term, next)): (usize, (&mut [f64], &mut [f64]))| {
-            let first = piece * PIECE;
-            let (starts, tails, shares) = (&self.starts[..], &self.tails[..], &shares[..]);
-            for (vertex, own) in (first..).zip(term.iter_mut()) {
+        let mut next = std::mem::take(&mut self.shares[slot]);
+        let spread = self.dangling / next.len() as f64;
+        let one = |(piece, next): (usize, &mut [f64])| {
+            let (first, before) = (piece * PIECE, &self.shares[(slot + STEPS - 1) % STEPS][..]);
+            let (starts, tails) = (&self.starts[..], &self.tails[..]);
+            for (vertex, held) in (first..).zip(next.iter_mut()) {
                 let arcs = arcs(starts, vertex);
-                let arriving = tails[arcs.clone()].iter().map(|&tail| shares[tail as usize]);
-                *own = match &self.chances {
+                let arriving = tails[arcs.clone()].iter().map(|&tail| before[tail as usize]);
+                *held = match &self.weights {
                     None => arriving.fold(spread, |sum, share| sum + share),
                     Some(own) => arriving.zip(&own[arcs]).fold(spread, |sum, (a, b)| sum + a * b),
                 };
             }
-            let own = first..first + term.len();
             vectorized(
                 #[inline(always)]
-                || settle(term, &before[own.clone()], &self.scales[own], next),
+                || share_out(next, &before[first..], &self.totals[first..]),
             )
         };
-        let sums: Vec<[f64; 2]> = pieces.map(one).collect();
-        self.terms[slot] = term;
-        self.shares.swap(0, 1);
+        let sums: Vec<[f64; 2]> = next.par_chunks_mut(PIECE).enumerate().map(one).collect();
+        self.shares[slot] = next;
         self.dangling = sums.iter().map(|[_, dangling]| dangling).sum();
         sums.iter().map(|[change, _]| change).sum()
     }
 }
 
-/// Fills in a piece's shares, and gives its change and its dangling part.
+/// Turns what a piece's vertices hold into shares, and gives its change and its dangling part.
 #[inline(always)]
-fn settle(term: &[f64], before: &[f64], scales: &[f64], shares: &mut [f64]) -> [f64; 2] {
-    for ((share, own), scale) in shares.iter_mut().zip(term).zip(scales) {
-        *share = own * scale;
+fn share_out(held: &mut [f64], before: &[f64], totals: &[f64]) -> [f64; 2] {
+    let (mut changes, mut dangling) = ([0.0; PIECE], [0.0; PIECE]);
+    let vertices = held.iter_mut().zip(before).zip(totals);
+    for (((held, before), total), (change, dangling)) in
+        vertices.zip(changes.iter_mut().zip(&mut dangling))
+    {
+        *dangling = if *total == DANGLING { *held } else { 0.0 };
+        *held /= total.abs();
+        *change = ((*held - before) * total).abs();
     }
-    let change = sum_pairs(term, before, |own, before| (own - before).abs());
-    [change, sum_pairs(term, scales, |own, scale| if scale == 0.0 { own } else { 0.0 })]
+    [sum(&changes), sum(&dangling)]
 }
 
+/// In an order that vectors can follow.
 #[inline(always)]
-fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
-    const LANES: usize = 16;
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+fn sum(terms: &[f64; PIECE]) -> f64 {
+    const LANES: usize = 32;
     let mut sums = [0.0; LANES];
-    for (a, b) in a.iter().zip(b) {
+    for terms in terms.as_chunks::<LANES>().0 {
         for lane in 0..LANES {
-            sums[lane] += term(a[lane], b[lane]);
+            sums[lane] += terms[lane];
         }
     }
-    sums.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| term(*a, *b))).sum()
+    sums.into_iter().sum()
 }
 
 /// A step that a variant does not take has the factor 0, and adds nothing.
