@@ -46,7 +46,7 @@ def mecab(sheaf: Sheaf, scratch: Path) -> None:
         sentences = [row["text"] for row in csv.DictReader(file)]
     draw = random.Random(0)
     lines = ["".join(draw.choices(sentences, k=3)) + "\n" for _ in range(LINES)]
-    source, direct, out = scratch / "in.txt", scratch / "direct.txt", scratch / "out.arrow"
+    source, direct, out = scratch / "in.txt", scratch / "direct.txt", scratch / "out.csv"
     source.write_text("".join(lines))
     print("| mecab | sheaf | One pipe | A process for each line |\n" + "|---" * 4 + "|")
     for args, end, ending in [(["-Owakati"], "", "\n"), ([], ", end: 'EOS'", "\nEOS\n")]:
@@ -54,7 +54,7 @@ def mecab(sheaf: Sheaf, scratch: Path) -> None:
         step = f"exec('mecab', args: {args}{end})"
         ours = sheaf.median(f"read('{source}', format: 'lines') | {step} | write('{out}')").seconds
         pipe = median(piped(command, source, direct) for _ in range(3))
-        assert "".join(pl.read_ipc(out)["line"] + ending) == direct.read_text()
+        assert "".join(pl.read_csv(out)["line"] + ending) == direct.read_text()
         start = time.perf_counter()
         for line in lines[:LINES_ONE_BY_ONE]:
             subprocess.run(command, input=line.encode(), capture_output=True, check=True)

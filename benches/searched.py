@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.linear_model import SGDClassifier
 from sklearn.naive_bayes import MultinomialNB
 
 
@@ -16,10 +15,6 @@ def trees(params: Mapping[str, Any]) -> Any:
 
 def bayes(params: Mapping[str, Any]) -> Any:
     return MultinomialNB(alpha=params["p"])
-
-
-def margin(params: Mapping[str, Any]) -> Any:
-    return SGDClassifier(alpha=params["p"], max_iter=5, tol=None, random_state=0)
 
 
 def main() -> None:
