@@ -130,7 +130,15 @@ impl Registry {
 
     /// Operators that several steps use.
     pub fn add_operators(&mut self, operators: &[Runner]) {
-        self.runners.extend(operators.iter().map(|runner| (runner.name, *runner)));
+        for runner in operators {
+            let other = self.replace(*runner);
+            assert!(other.is_none(), "two operators are named `{}`", runner.name);
+        }
+    }
+
+    /// Gives the operator that had its name.
+    pub(crate) fn replace(&mut self, runner: Runner) -> Option<Runner> {
+        self.runners.insert(runner.name, runner)
     }
 
     pub fn runner(&self, name: &str) -> Option<Runner> {

@@ -147,6 +147,9 @@ pub fn label(atoms: &[Atom]) -> String {
             (TokenKind::Text(value), _) => text.extend(["'", value, "'"]),
             (TokenKind::Symbol(symbol), _) => text.push_str(symbol),
             (TokenKind::Number(digits), _) => text.push_str(digits),
+            (TokenKind::Quoted(lifted), _) if lifted.starts_with(Call::MARK) => {
+                text.push_str("result")
+            }
             _ => text.extend(atom.name()),
         }
         last = Some(atom);
@@ -218,9 +221,11 @@ pub fn lift_calls(atoms: &[Atom], kind: Call, calls: &mut Vec<Vec<Atom>>) -> Vec
 }
 
 impl Call {
+    const MARK: char = '\0';
+
     /// The column that stands for a lifted call. No user can write this name by accident.
     pub fn name(index: usize) -> String {
-        format!("\0{index}")
+        format!("{}{index}", Self::MARK)
     }
 }
 

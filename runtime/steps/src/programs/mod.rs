@@ -36,7 +36,7 @@ impl Registry {
     /// For a worker that was not started with `--allow-programs`.
     pub fn refusing_programs(mut self) -> Self {
         for runner in STARTING.map(|name| self.runner(name)).into_iter().flatten() {
-            self.add_operators(&[Runner { parse: |_| Err(Error::new(REFUSAL)), ..runner }]);
+            self.replace(Runner { parse: |_| Err(Error::new(REFUSAL)), ..runner });
         }
         self
     }
