@@ -6,6 +6,11 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use crate::entries::{Entries, Keys, Ranks, SCRATCH_SLACK};
+use crate::simd::prefetch;
+
+/// A table of more keys than this does not stay in the cache, so each is fetched some keys ahead.
+const CACHED_KEYS: usize = 1 << 19;
+const AHEAD: usize = 32;
 
 /// What a cell holds about a feature's values in a class's rows. Each row counts as its weight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -216,7 +221,15 @@ impl<const N: usize> Adder<N> {
         }
         let (first, mut len) = (self.starts[class] as usize, self.len);
         let (ends, known, cells) = (&mut self.ends[..], &mut self.keys[..], &mut self.cells[..]);
-        for (&key, cell) in keys.iter().zip(new) {
+        let is_large = ends.len() > CACHED_KEYS && self.ranks.listed.is_empty();
+        let fetch = |ends: &[u32], key: &u32| prefetch(bytemuck::bytes_of(&ends[*key as usize]));
+        keys.iter().take(if is_large { AHEAD } else { 0 }).for_each(|key| fetch(ends, key));
+        for (at, (&key, cell)) in keys.iter().zip(new).enumerate() {
+            if is_large && let Some(coming) = keys.get(at + AHEAD) {
+                fetch(ends, coming);
+                let sooner = ends[keys[at + AHEAD / 2] as usize].saturating_sub(1);
+                prefetch(bytemuck::cast_slice(&cells[sooner as usize]));
+            }
             let end = &mut ends[self.ranks.place(key)];
             let is_new = *end as usize <= first;
             known[len] = key;
