@@ -62,7 +62,7 @@ def predictions(scratch: Path) -> None:
             rows = frame.head(count)
             calls = [(model.predict, pa.table(rows)), (model.predict, rows)]
             calls.append((peer.predict_proba, rows))
-            row(f"{count:,}", *(milliseconds(partial(*call), repeats) for call in calls))
+            row(f"{count:,}", *(milliseconds(partial(call, x), repeats) for call, x in calls))
 
 
 def main() -> None:
