@@ -65,3 +65,14 @@ fn windows_give_what_sql_gives_with_any_memory() {
         assert_eq!(ours.len(), theirs.len());
     }
 }
+
+#[test]
+fn zeros_of_either_sign_are_one_key() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("t.csv"), "x,n\n0.2,1\n-0.2,2\n").unwrap();
+    let pipeline = "read('t.csv') | derive(all: sum(n) over (partition by round(x)), \
+                    tied: count(*) over (order by round(x))) | sort(round(x), n) | drop(x)";
+    assert_eq!(sheaf(folder.path(), &["run", "-"], pipeline).ok(), "n,all,tied\n1,3,2\n2,3,2\n");
+    let pipeline = "read('t.csv') | derive(x: round(x)) | target(n) | one_hot(x) | ridge | fit | inspect | select(feature)";
+    assert_eq!(sheaf(folder.path(), &["run", "-"], pipeline).ok(), "feature\nx=0.0\n");
+}

@@ -27,12 +27,12 @@ impl Timeout {
         Instant::now().checked_add(Duration::try_from_secs_f64(self.0?).ok()?)
     }
 
-    /// `best` finishes "the best so far ..".
-    pub fn expired(self, best: &str) -> Error {
+    /// `progress` gives the best value so far, and the bound.
+    pub fn expired(self, progress: &str) -> Error {
         let seconds = self.0.unwrap_or_default();
         // Under `by:` too it fails the variant, and not just one group.
         Error::in_data(format!(
-            "no answer was proved within the `timeout` of {seconds} s: the best so far {best}"
+            "no answer was proved within the `timeout` of {seconds} s: {progress}"
         ))
     }
 }

@@ -9,6 +9,7 @@ use arrow::array::{
 use arrow::compute::{SortOptions, concat, take};
 use arrow::datatypes::{DataType, Field, UInt64Type};
 use arrow::row::{RowConverter, SortField};
+use datafusion::common::utils::normalize_float_zero;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::Operator;
@@ -38,7 +39,7 @@ impl Sum for Distinct {
                 places.iter().for_each(|&place| counts[place as usize] += 1);
                 tally(&[few], Some(&counts))
             }
-            None => tally(&arrays(block.list(0)), None),
+            None => tally(&arrays(block.list(0), normalize_float_zero), None),
         })
     }
 
@@ -59,8 +60,8 @@ pub fn counts(state: &State) -> &[u64] {
     state.array().as_struct().column(0).as_primitive::<UInt64Type>().values()
 }
 
-fn arrays(columns: &[Column]) -> Vec<ArrayRef> {
-    columns.iter().map(|column| column.array.clone()).collect()
+fn arrays(columns: &[Column], form: fn(&ArrayRef) -> ArrayRef) -> Vec<ArrayRef> {
+    columns.iter().map(|column| form(&column.array)).collect()
 }
 
 /// For one long column of text or integers that repeat: a few of its values, and each row's place
@@ -133,6 +134,8 @@ impl Map for Index {
 struct Lookup {
     converter: RowConverter,
     places: HashMap<Box<[u8]>, u32>,
+    /// -0.0 is 0.0, except to a saved model that lists it.
+    form: fn(&ArrayRef) -> ArrayRef,
 }
 
 pub fn index(columns: &[Column], distinct: &State) -> Result<ArrayRef> {
@@ -140,7 +143,13 @@ pub fn index(columns: &[Column], distinct: &State) -> Result<ArrayRef> {
         let converter = converter(values(state))?;
         let rows = converter.convert_columns(values(state))?;
         let places = rows.iter().map(|row| row.data().into()).zip(0..).collect();
-        Ok(Lookup { converter, places })
+        let is_normal =
+            values(state).iter().all(|list| Arc::ptr_eq(list, &normalize_float_zero(list)));
+        Ok(Lookup {
+            converter,
+            places,
+            form: if is_normal { normalize_float_zero } else { Arc::clone },
+        })
     })?;
     let look_up = |columns: &[ArrayRef]| -> Result<ArrayRef> {
         let rows = lookup.converter.convert_columns(columns)?;
@@ -149,7 +158,7 @@ pub fn index(columns: &[Column], distinct: &State) -> Result<ArrayRef> {
     };
     match condensed(columns)? {
         Some((few, places)) => Ok(take(&look_up(&[few])?, &UInt32Array::from(places), None)?),
-        None => look_up(&arrays(columns)),
+        None => look_up(&arrays(columns, lookup.form)),
     }
 }
 

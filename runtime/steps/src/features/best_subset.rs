@@ -83,8 +83,12 @@ impl Gather for Search {
         batch.each_in_parallel(|variant| {
             let Search { k, timeout } = *variant.op;
             let best = subsets.best(k, timeout.start()).map_err(|Unproved { best, bound }| {
+                let best = match best.is_finite() {
+                    true => format!("the best so far has {best:.6e}"),
+                    false => "none has been reached yet".into(),
+                };
                 timeout.expired(&format!(
-                    "has a mean squared error of {best:.6e}, and none has less than {bound:.6e}"
+                    "no subset has a mean squared error under {bound:.6e}, and {best}"
                 ))
             })?;
             let mut kept: Vec<u32> = best.iter().map(|column| keys[*column as usize]).collect();

@@ -106,7 +106,9 @@ impl Pack {
         };
         let unproved = |Unproved { best, bound }| {
             let [best, bound] = [best, bound].map(|count| count as f64 / values.scale);
-            self.timeout.expired(&format!("is worth {best}, and none is worth more than {bound}"))
+            self.timeout.expired(&format!(
+                "the best so far is worth {best}, and none is worth more than {bound}"
+            ))
         };
         let mut is_taken = vec![false; wanted.len()];
         for row in

@@ -10,6 +10,7 @@ use arrow::compute::kernels::cmp::lt;
 use arrow::compute::{SortOptions, filter_record_batch};
 use arrow::datatypes::FieldRef;
 use arrow::row::{RowConverter, SortField};
+use datafusion::common::utils::normalize_float_zero;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::syntax::TokenKind;
@@ -139,7 +140,8 @@ impl Query for Sort {
         let converter = RowConverter::new(fields)?;
         let keyed = |batch: RecordBatch| {
             let (own, carried) = batch.columns().split_at(table.own());
-            let keys: ArrayRef = Arc::new(converter.convert_columns(own)?.try_into_binary()?);
+            let own: Vec<_> = own.iter().map(normalize_float_zero).collect();
+            let keys: ArrayRef = Arc::new(converter.convert_columns(&own)?.try_into_binary()?);
             batch_of([&[keys], carried].concat(), batch.num_rows())
         };
         match self.first {
