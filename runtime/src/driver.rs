@@ -91,7 +91,7 @@ impl<'a> Driver<'a> {
         match job.kind {
             JobKind::Pass(table) => {
                 let operator = if job.units.is_empty() { Operator::Map } else { Operator::Sum };
-                self.pass(operator, tasks::pass(&worker, &self.stage, job, table))?;
+                self.in_turn(operator, tasks::pass(&worker, &self.stage, job, table))?;
                 self.reduce(job, Operator::Sum)
             }
             JobKind::Derive => self.reduce(job, Operator::Gather),
@@ -99,7 +99,7 @@ impl<'a> Driver<'a> {
                 let gather =
                     tasks::gather(&worker, &self.stage, job, table, self.executor.machine())?;
                 self.choices.extend(gather.choices);
-                self.execute(Operator::Gather, gather.tasks)?;
+                self.in_turn(Operator::Gather, gather.tasks)?;
                 self.stage.parcels.insert(self.stage.job, gather.parcels);
                 Ok(())
             }
@@ -124,12 +124,17 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// When memory is short, the folds take turns, so that only one fold's models are loaded.
-    fn pass(&mut self, operator: Operator, tasks: Vec<Task>) -> Result<()> {
+    /// When memory is short, the folds take turns, so that only one fold's states are loaded.
+    fn in_turn(&mut self, operator: Operator, mut tasks: Vec<Task>) -> Result<()> {
         if !self.worker.store.is_crowded() {
             return self.execute(operator, tasks);
         }
-        let fold_of = |task: &Task| if let Task::Pass { fold, .. } = task { *fold } else { None };
+        let fold_of = |task: &Task| match task {
+            Task::Pass { fold, .. } => *fold,
+            Task::Reduce { fold } | Task::Gather { fold, .. } => Some(*fold),
+            Task::Query(_) => None,
+        };
+        tasks.sort_by_key(fold_of);
         tasks.chunk_by(|a, b| fold_of(a) == fold_of(b)).try_for_each(|tasks| {
             self.worker.forget_states();
             // What is prepared from a model is then built once, and not by every thread at once.
@@ -142,7 +147,7 @@ impl<'a> Driver<'a> {
     fn reduce(&mut self, job: &Job, operator: Operator) -> Result<()> {
         let Some(unit) = job.units.iter().chain(&job.derives).next() else { return Ok(()) };
         let folds = self.folds_of(*unit);
-        self.execute(operator, (0..folds).map(|fold| Task::Reduce { fold }).collect())?;
+        self.in_turn(operator, (0..folds).map(|fold| Task::Reduce { fold }).collect())?;
         self.stage.parcels.insert(self.stage.job, 1);
         self.worker.store.free(self.stage.job, Holds::Partials)
     }
