@@ -1,11 +1,9 @@
 //! Runs a DataFusion plan over a query's tables.
 //!
-//! DataFusion keeps no order by itself. A plan is made repeatable in one of two ways: it runs in
-//! one partition, or it ends in a sort whose last key is [`ROW`].
+//! DataFusion keeps no order between partitions, so a plan runs in one, and repeats.
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array, new_null_array};
 use arrow::compute::SortOptions;
@@ -39,7 +37,6 @@ pub(super) struct Source {
     origins: Vec<Origin>,
     /// There is none while a query is only being checked.
     table: Option<Arc<dyn Table>>,
-    partitions: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,16 +52,12 @@ impl Source {
     pub fn named(schema: SchemaRef, read: &[usize], table: Option<Arc<dyn Table>>) -> Self {
         let origin = |at| read.binary_search(&at).map_or(Origin::Unread, Origin::Column);
         let origins = (0..schema.fields().len()).map(origin).collect();
-        Self { schema, origins, table, partitions: 1 }
+        Self { schema, origins, table }
     }
 }
 
 /// A plan that reads a table's columns and [`ROW`], under the name `alias`.
-pub(super) fn scan(
-    table: &Arc<dyn Table>,
-    alias: &str,
-    partitions: usize,
-) -> Result<LogicalPlanBuilder> {
+pub(super) fn scan(table: &Arc<dyn Table>, alias: &str) -> Result<LogicalPlanBuilder> {
     let schema = table.schema();
     let row = Arc::new(Field::new(ROW, DataType::UInt64, false));
     let source = Source {
@@ -73,7 +66,6 @@ pub(super) fn scan(
         )),
         origins: (0..schema.fields().len()).map(Origin::Column).chain([Origin::Row]).collect(),
         table: Some(table.clone()),
-        partitions: partitions.clamp(1, table.pieces().max(1)),
     };
     Ok(LogicalPlanBuilder::scan(alias, provider_as_source(Arc::new(source)), None)?)
 }
@@ -89,53 +81,33 @@ pub(super) fn columns(table: &Arc<dyn Table>, alias: &str) -> (Vec<Expr>, Vec<Ex
     (own, carried)
 }
 
-pub(super) fn session(partitions: usize) -> SessionState {
-    let mut config = SessionConfig::new().with_target_partitions(partitions);
+pub(super) fn session() -> SessionState {
+    let mut config = SessionConfig::new().with_target_partitions(1);
     config.options_mut().optimizer.enable_round_robin_repartition = false;
     let mut state = SessionStateBuilder::new().with_config(config).build();
     state.mark_start_execution();
     state
 }
 
-/// Hands a plan's batches to `take`, in order. `plan` makes it for a number of partitions.
-///
-/// Sorts in several partitions can starve each other of the memory that they need to spill, so a
-/// plan that runs out before it has given a row is tried again in one.
+/// Hands a plan's batches to `take`, in order.
 pub(super) fn run(
-    partitions: usize,
+    plan: &LogicalPlan,
     input: &QueryInput,
-    plan: impl Fn(usize) -> Result<LogicalPlan>,
     mut take: impl FnMut(RecordBatch) -> Result<()>,
 ) -> Result<()> {
-    let mut has_given = false;
-    let logical = plan(partitions)?;
     let outcome = tokio::runtime::Handle::current().block_on(async {
-        let physical = session(partitions).create_physical_plan(&logical).await?;
+        let physical = session().create_physical_plan(plan).await?;
         let mut batches = execute_stream(physical, input.context.clone())?;
         while let Some(batch) = batches.next().await {
             take(batch?)?;
-            has_given = true;
         }
         Ok::<_, DataFusionError>(())
     });
     match outcome {
         Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {
-            if partitions == 1 || has_given {
-                fail!("this needs more memory than `--memory` allows");
-            }
-            // The abandoned partitions give their memory back as their tasks end.
-            wait_for_release(input);
-            run(1, input, plan, take)
+            fail!("this needs more memory than `--memory` allows")
         }
         outcome => Ok(outcome?),
-    }
-}
-
-fn wait_for_release(input: &QueryInput) {
-    const PATIENCE: Duration = Duration::from_secs(1);
-    let start = Instant::now();
-    while input.context.memory_pool().reserved() > 0 && start.elapsed() < PATIENCE {
-        std::thread::sleep(PATIENCE / 200);
     }
 }
 
@@ -172,22 +144,15 @@ impl TableProvider for Source {
                 let row = Arc::new(expressions::Column::new(ROW, at));
                 LexOrdering::new([PhysicalSortExpr::new(row, SortOptions::default().nulls_last())])
             });
-        let partition = |index| Arc::new(Partition { source: source.clone(), index }) as _;
-        let partitions = (0..source.partitions).map(partition).collect();
         let schema = source.schema.clone();
+        let partitions = vec![Arc::new(source) as _];
         Ok(Arc::new(StreamingTableExec::try_new(schema, partitions, None, ordering, false, limit)?))
     }
 }
 
-#[derive(Clone, Debug)]
-struct Partition {
-    source: Source,
-    index: usize,
-}
-
-impl Partition {
+impl Source {
     fn shaped(&self, batch: &RecordBatch, first_row: u64) -> Planned<RecordBatch> {
-        let Source { schema, origins, .. } = &self.source;
+        let Source { schema, origins, .. } = self;
         let rows = batch.num_rows();
         let array = |(origin, field): (&Origin, &Arc<Field>)| -> ArrayRef {
             match origin {
@@ -205,22 +170,12 @@ impl Partition {
 
     /// Stops when `send` gives false.
     fn read(&self, send: impl Fn(RecordBatch) -> bool) -> Planned<()> {
-        let Source { table: Some(table), partitions, .. } = &self.source else { return Ok(()) };
-        let pass_on = |batches: &mut dyn Iterator<Item = Result<RecordBatch>>, mut row: u64| {
-            for batch in batches {
-                let batch = self.shaped(&batch?, row)?;
-                row += batch.num_rows() as u64;
-                if batch.num_rows() > 0 && !send(batch) {
-                    return Ok(false);
-                }
-            }
-            Planned::Ok(true)
-        };
-        if *partitions == 1 {
-            return pass_on(&mut in_order(&**table), 0).map(drop);
-        }
-        for piece in (self.index..table.pieces()).step_by(*partitions) {
-            if !pass_on(&mut table.read(piece)?.into_iter().map(Ok), (piece as u64) << 32)? {
+        let Some(table) = &self.table else { return Ok(()) };
+        let mut row = 0;
+        for batch in in_order(&**table) {
+            let batch = self.shaped(&batch?, row)?;
+            row += batch.num_rows() as u64;
+            if batch.num_rows() > 0 && !send(batch) {
                 break;
             }
         }
@@ -228,19 +183,16 @@ impl Partition {
     }
 }
 
-impl PartitionStream for Partition {
+impl PartitionStream for Source {
     fn schema(&self) -> &SchemaRef {
-        &self.source.schema
+        &self.schema
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         const BATCHES_AHEAD: usize = 16;
-        let mut stream =
-            RecordBatchReceiverStream::builder(self.source.schema.clone(), BATCHES_AHEAD);
-        let (partition, sender) = (self.clone(), stream.tx());
-        stream.spawn_blocking(move || {
-            partition.read(|batch| sender.blocking_send(Ok(batch)).is_ok())
-        });
+        let mut stream = RecordBatchReceiverStream::builder(self.schema.clone(), BATCHES_AHEAD);
+        let (source, sender) = (self.clone(), stream.tx());
+        stream.spawn_blocking(move || source.read(|batch| sender.blocking_send(Ok(batch)).is_ok()));
         stream.build()
     }
 }

@@ -212,8 +212,8 @@ impl Query for Join {
             How::Semi => JoinType::RightSemi,
             How::Anti => JoinType::RightAnti,
         };
-        let held = engine::scan(right, "r", 1)?;
-        let streamed = engine::scan(left, "l", 1)?.build()?;
+        let held = engine::scan(right, "r")?;
+        let streamed = engine::scan(left, "l")?.build()?;
         // A hash join gives a row's matches in their own order, and the planner then drops the sort.
         let needs_right_order = match self.how {
             How::Semi | How::Anti => false,
@@ -224,7 +224,7 @@ impl Query for Join {
         let order = sides.map(|side| engine::column(side, ROW).sort(true, false));
         let plan = held.join_on(streamed, kind, [condition])?.sort(order)?;
         let plan = plan.project(carried_left.into_iter().chain(carried_right))?.build()?;
-        engine::run(1, input, |_| Ok(plan.clone()), |batch| out.push(batch))
+        engine::run(&plan, input, |batch| out.push(batch))
     }
 }
 

@@ -123,15 +123,10 @@ impl Operator for Sql {
 
 impl Query for Sql {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
-        engine::run(
-            1,
-            input,
-            |_| Ok(self.plan(&input.tables)?),
-            |batch| {
-                let columns = batch.columns().iter().map(|c| cast(c, &stored(c.data_type())));
-                out.push(batch_of(columns.try_collect()?, batch.num_rows())?)
-            },
-        )
+        engine::run(&self.plan(&input.tables)?, input, |batch| {
+            let columns = batch.columns().iter().map(|c| cast(c, &stored(c.data_type())));
+            out.push(batch_of(columns.try_collect()?, batch.num_rows())?)
+        })
     }
 }
 
@@ -243,7 +238,7 @@ impl Tables for Catalog<'_> {
         let nothing = Arc::new(DFSchema::empty());
         let args: Vec<_> =
             args.into_iter().map(|arg| expr::simplify(arg, &nothing)).try_collect()?;
-        let session = engine::session(1);
+        let session = engine::session();
         let table =
             function.create_table_provider_with_args(TableFunctionArgs::new(&args, &session))?;
         Ok(provider_as_source(table))
