@@ -8,13 +8,14 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use serde::Deserialize;
-use sheaf_compiler::lower::{Column, Programs, Recipe, Role};
+use sheaf_compiler::lower::{Programs, Recipe};
 use sheaf_compiler::{Lowered, Lowering, Operator, Param, Type};
 
 use self::exec::Exec;
 pub use self::inquiry::{Knowledge, Shelf};
 use crate::Registry;
 use crate::operator::{Block, Error, Result, Runner};
+use crate::tables::derive::is_fixed;
 
 /// The operators that start a program or unpickle.
 const STARTING: [&str; 4] =
@@ -71,8 +72,7 @@ fn require_allowed(cx: &Lowering) -> Lowered {
 
 /// Refuses to let a program change a column that has a role.
 fn protect_roles(cx: &Lowering, name: &str) -> Lowered {
-    let is_fixed = |c: &Column| &*c.name == name && c.role.is_some_and(|role| role != Role::Kept);
-    if cx.frame.columns.iter().any(is_fixed) {
+    if is_fixed(cx, name) {
         let message = format!("`{name}` has a role in the model, so it cannot change here");
         return Err(
             cx.error(message, format!("move `{}` before `target` and the split", cx.step()))

@@ -82,14 +82,20 @@ fn next_stage(named: &[(String, Vec<Atom>)], in_model: bool) -> (Stage<'_>, Vec<
     (stage, windows)
 }
 
+/// Whether the column has a role in the model that forbids changing it.
+pub fn is_fixed(cx: &Lowering, name: &str) -> bool {
+    let has_role = |column: &Column| column.role.is_some_and(|role| role != Role::Kept);
+    cx.frame.columns.iter().any(|column| &*column.name == name && has_role(column))
+}
+
 fn protect_roles(cx: &Lowering, name: &str, atoms: &[Atom], inputs: &[Column]) -> Lowered {
     let model = &cx.frame.model;
     if !model.has_started() {
         return Ok(());
     }
-    let is_fixed = |c: &Column| &*c.name == name && c.role.is_some_and(|role| role != Role::Kept);
+
     let (message, help) = match inputs.iter().find(|column| column.role == Some(Role::Target)) {
-        _ if cx.frame.columns.iter().any(is_fixed) => (
+        _ if is_fixed(cx, name) => (
             format!("`{name}` has a role in the model, so it cannot change here"),
             "move this `derive` before `target` and the split",
         ),
