@@ -87,14 +87,7 @@ impl Gather for Means {
 #[derive(Serialize, Deserialize)]
 struct Nearest;
 
-impl Operator for Nearest {
-    const NAME: &'static str = "toy nearest";
-    const PROPERTIES: Properties = Properties::FUSES;
-
-    fn label(&self) -> String {
-        "nearest mean".into()
-    }
-}
+sheaf_steps::operator!(Nearest, "toy nearest", "nearest mean", Properties::FUSES);
 
 impl Map for Nearest {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

@@ -1,5 +1,8 @@
 //! The steps of the language, a file each: its signature, its lowering, then its operators.
 
+#[macro_use]
+pub mod operator;
+
 mod advice;
 pub mod expr;
 mod features;
@@ -9,7 +12,6 @@ pub mod load;
 mod metrics;
 pub mod model;
 mod models;
-pub mod operator;
 pub mod programs;
 mod registry;
 mod results;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Features, Fitted, Target};
 use sheaf_compiler::plan::By;
 use sheaf_compiler::value::{Value, ValueKind};
-use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Over, Param, Type, types};
+use sheaf_compiler::{Lowered, Lowering, NodeId, Over, Param, Type, types};
 
 use crate::operator::{Batch, Block, Error, Map, Outputs, Result, State};
 use crate::roles::target::Transformed;
@@ -154,13 +154,7 @@ pub enum ClassWeights {
     Given(Vec<(String, f64)>),
 }
 
-impl Operator for ClassWeights {
-    const NAME: &'static str = "class weights";
-
-    fn label(&self) -> String {
-        "weigh the classes".into()
-    }
-}
+operator!(ClassWeights, "class weights", "weigh the classes");
 
 impl Map for ClassWeights {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

@@ -9,7 +9,6 @@ use sheaf_kernels::entries::{Entries, Keys, Ranks};
 use sheaf_kernels::tally::{self, Table, Tally};
 
 use crate::fail;
-use crate::features::operator;
 use crate::load::{self, Loaded, Nulls};
 use crate::operator::{Batch, Block, Derive, Error, Outputs, Record, Result, Runner, State, Sum};
 

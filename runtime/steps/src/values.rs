@@ -12,7 +12,6 @@ use arrow::row::{RowConverter, SortField};
 use datafusion::common::utils::normalize_float_zero;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::Operator;
 use sheaf_kernels::features::categories::{Representatives, representatives};
 use sheaf_kernels::random::Random;
 
@@ -23,13 +22,7 @@ use crate::operator::{Batch, Block, Column, Map, Outputs, Result, State, Sum};
 #[derive(Serialize, Deserialize)]
 pub struct Distinct;
 
-impl Operator for Distinct {
-    const NAME: &'static str = "distinct values";
-
-    fn label(&self) -> String {
-        "list the values".into()
-    }
-}
+operator!(Distinct, "distinct values", "list the values");
 
 impl Sum for Distinct {
     fn partial(batch: &Batch<Self>, block: &Block) -> Outputs {
@@ -117,13 +110,7 @@ fn tally(columns: &[ArrayRef], counts: Option<&[u64]>) -> Result<ArrayRef> {
 #[derive(Serialize, Deserialize)]
 pub struct Index;
 
-impl Operator for Index {
-    const NAME: &'static str = "value index";
-
-    fn label(&self) -> String {
-        "number the values".into()
-    }
-}
+operator!(Index, "value index", "number the values");
 
 impl Map for Index {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

@@ -13,10 +13,9 @@ use sheaf_kernels::gram::Gram;
 use sheaf_kernels::subset::{Subsets, Unproved};
 
 use super::select_best::keep_chosen;
-use crate::linear::functions::FUSED;
 use crate::linear::gram::SumProducts;
 use crate::linear::training::by_gram_or_rows;
-use crate::operator::{Batch, Gather, Outputs, Rows};
+use crate::operator::{Batch, Gather, LOADS, Outputs, Rows};
 use crate::timeout::{self, Timeout};
 use crate::{fail, tally};
 
@@ -51,7 +50,7 @@ pub struct Search {
 
 impl Operator for Search {
     const NAME: &'static str = "best subset";
-    const PROPERTIES: Properties = Properties { loops: true, ..FUSED };
+    const PROPERTIES: Properties = Properties { loops: true, ..LOADS };
 
     fn label(&self) -> String {
         "search for the best subset".into()

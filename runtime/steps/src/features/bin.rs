@@ -11,7 +11,7 @@ use sheaf_kernels::features::rowwise::binned;
 
 use super::numeric::{Numeric, float_type, indicators, offsets};
 use super::ranks::{self, Gathered};
-use super::{encoded, operator, picked, replace_each};
+use super::{encoded, picked, replace_each};
 use crate::fail;
 use crate::operator::{Batch, Block, Gather, Map, Outputs, Record, Result, Rows, State};
 

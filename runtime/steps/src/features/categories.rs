@@ -10,7 +10,7 @@ use sheaf_compiler::lower::Column;
 use sheaf_compiler::{Lowered, Lowering, NodeId, Over};
 use sheaf_kernels::features::categories::{UNSEEN, merge_tallies, tally};
 
-use super::{operator, picked};
+use super::picked;
 use crate::operator::{Batch, Block, Outputs, Record, Result, State, Sum};
 use crate::values::{self, Distinct, Index};
 

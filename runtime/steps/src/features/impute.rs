@@ -20,7 +20,7 @@ use super::categories::{self, Tally, is_category, numbered};
 use super::numeric::{Numeric, float_type};
 use super::ranks::Ranks;
 use super::summary::{SumMoments, each_place};
-use super::{operator, picked, replace_each};
+use super::{picked, replace_each};
 use crate::fail;
 use crate::load::{self, float_column};
 use crate::operator::{self, Batch, Block, Derive, Map, Outputs, Result, State, Task};

@@ -105,17 +105,3 @@ fn replace_each(
 fn encoded(column: Column) -> Column {
     Column { is_encoded: true, ..column }
 }
-
-/// Gives an operator its name in plans, and its label.
-macro_rules! operator {
-    ($type:ty, $name:literal, $label:literal) => {
-        impl sheaf_compiler::Operator for $type {
-            const NAME: &'static str = $name;
-
-            fn label(&self) -> String {
-                $label.into()
-            }
-        }
-    };
-}
-pub(crate) use operator;

@@ -7,7 +7,7 @@ use sheaf_compiler::{Param, Step, Type};
 use sheaf_kernels::features::rowwise::{self, divided, norms};
 
 use super::numeric::{Numeric, float_type, too_large};
-use super::{operator, picked_numbers, replace_each};
+use super::{picked_numbers, replace_each};
 use crate::load::{self, float_column};
 use crate::operator::{Batch, Block, Map, Outputs, Result};
 

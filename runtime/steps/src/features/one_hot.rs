@@ -12,7 +12,7 @@ use sheaf_kernels::features::categories::{UNSEEN, frequent};
 
 use super::categories::{self, Tally, numbered, picked_categories};
 use super::numeric::{indicators, offsets};
-use super::{encoded, operator, replace_each};
+use super::{encoded, replace_each};
 use crate::operator::{Batch, Block, Derive, Map, Outputs, Record, Result, State};
 use crate::results::inspect;
 

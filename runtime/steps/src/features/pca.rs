@@ -11,11 +11,11 @@ use sheaf_kernels::design::Predictor;
 use sheaf_kernels::pca::{Wanted, from_gram, from_rows, suits_gram};
 
 use super::picked_numbers;
-use crate::linear::functions::{self, FUSED, Functions};
+use crate::linear::functions::{self, Functions};
 use crate::linear::gram;
 use crate::linear::training::by_gram_or_rows;
 use crate::load::{self, Loaded, Nulls};
-use crate::operator::{Batch, Block, Gather, Map, Outputs, Rows};
+use crate::operator::{Batch, Block, Gather, LOADS, Map, Outputs, Rows};
 
 pub const STEP: Step = Step::new(
     "pca",
@@ -99,14 +99,7 @@ impl Gather for Decompose {
 #[derive(Serialize, Deserialize)]
 pub struct Project;
 
-impl Operator for Project {
-    const NAME: &'static str = "project";
-    const PROPERTIES: Properties = FUSED;
-
-    fn label(&self) -> String {
-        "project on the components".into()
-    }
-}
+operator!(Project, "project", "project on the components", LOADS);
 
 impl Map for Project {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

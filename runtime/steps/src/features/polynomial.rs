@@ -150,14 +150,7 @@ pub struct Expand {
     include_bias: bool,
 }
 
-impl Operator for Expand {
-    const NAME: &'static str = "polynomial";
-    const PROPERTIES: Properties = Term::PROPERTIES;
-
-    fn label(&self) -> String {
-        "all terms".into()
-    }
-}
+operator!(Expand, "polynomial", "all terms", Term::PROPERTIES);
 
 impl Map for Expand {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

@@ -5,10 +5,9 @@
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Target, Task};
-use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Param, Properties, Step, Type, types};
+use sheaf_compiler::{Lowered, Lowering, NodeId, Param, Properties, Step, Type, types};
 use sheaf_kernels::select::{self, Selection};
 
-use crate::features::operator;
 use crate::load;
 use crate::operator::{Batch, Block, Derive, Map, Outputs, Runner};
 use crate::tally::{self, Measure};
@@ -139,14 +138,7 @@ struct Cut {
     k: usize,
 }
 
-impl Operator for Cut {
-    const NAME: &'static str = "best features";
-    const PROPERTIES: Properties = Properties::FUSES;
-
-    fn label(&self) -> String {
-        "keep the best".into()
-    }
-}
+operator!(Cut, "best features", "keep the best", Properties::FUSES);
 
 impl Derive for Cut {
     fn derive(batch: &Batch<Self>) -> Outputs {
@@ -163,14 +155,7 @@ struct Select {
     is_sparse: bool,
 }
 
-impl Operator for Select {
-    const NAME: &'static str = "select features";
-    const PROPERTIES: Properties = Properties::FUSES;
-
-    fn label(&self) -> String {
-        "take the best features".into()
-    }
-}
+operator!(Select, "select features", "take the best features", Properties::FUSES);
 
 impl Map for Select {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

@@ -6,7 +6,6 @@ use sheaf_compiler::lower::Features;
 use sheaf_compiler::{Lowered, Lowering, NodeId, Over, types};
 use sheaf_kernels::block::Values;
 
-use super::operator;
 use crate::load::{Loaded, Nulls, index_column};
 use crate::operator::{Batch, Block, Derive, Outputs, Result, State, Sum};
 use crate::results::inspect::{self, Namer};

@@ -9,7 +9,6 @@ use sheaf_kernels::features::rowwise::entries;
 use sheaf_kernels::features::summary::{Extent, Moments, Sparse, Summary};
 
 use super::numeric::{Numeric, places, too_large};
-use super::operator;
 use crate::fail;
 use crate::load::float_column;
 use crate::operator::{Batch, Block, Outputs, Record, Result, State, Sum, Task};

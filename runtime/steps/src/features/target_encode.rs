@@ -16,7 +16,7 @@ use sheaf_compiler::{Cost, Operator, Param, Shape, Step, Type, types};
 use sheaf_kernels::features::categories::{deal, target_means};
 
 use super::categories::{self, numbered, picked_categories};
-use super::{encoded, operator, replace_each};
+use super::{encoded, replace_each};
 use crate::fail;
 use crate::load::{self, dense_column, float_column};
 use crate::operator::{

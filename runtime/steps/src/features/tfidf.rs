@@ -9,12 +9,12 @@ use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::Column;
 use sheaf_compiler::value::{Value, ValueKind};
-use sheaf_compiler::{Lowered, Lowering, Operator, Over, Param, Properties, Step, Type, types};
+use sheaf_compiler::{Lowered, Lowering, Over, Param, Properties, Step, Type, types};
 use sheaf_kernels::block::Values;
 use sheaf_kernels::text::tfidf::{self, Limit, Vocabulary, Weighting};
 
 use super::tokenize::Tokenize;
-use super::{encoded, operator, replace_each};
+use super::{encoded, replace_each};
 use crate::fail;
 use crate::load::{self, Loaded, Nulls};
 use crate::operator::{Batch, Block, Derive, Map, Outputs, Record, Runner};
@@ -151,14 +151,7 @@ struct Choose {
     limit: Option<usize>,
 }
 
-impl Operator for Choose {
-    const NAME: &'static str = "vocabulary";
-    const PROPERTIES: Properties = Properties::FUSES;
-
-    fn label(&self) -> String {
-        "vocabulary and idf".into()
-    }
-}
+operator!(Choose, "vocabulary", "vocabulary and idf", Properties::FUSES);
 
 impl Derive for Choose {
     fn derive(batch: &Batch<Self>) -> Outputs {

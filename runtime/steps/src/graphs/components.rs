@@ -3,7 +3,7 @@
 use arrow::array::UInt32Array;
 use arrow::compute::take;
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::{Lowered, Lowering, Operator, Step};
+use sheaf_compiler::{Lowered, Lowering, Step};
 use sheaf_kernels::graphs::components::components;
 
 use super::Graph;
@@ -20,20 +20,14 @@ pub const STEP: Step = Step::new(
 
 fn lower(cx: &mut Lowering) -> Lowered {
     let graph = Graph::of(cx)?;
-    graph.by_vertex(cx, Components {}, &[], ("component", graph.vertex_type.clone()));
+    graph.by_vertex(cx, Components, &[], ("component", graph.vertex_type.clone()));
     Ok(())
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Components {}
+pub struct Components;
 
-impl Operator for Components {
-    const NAME: &'static str = "components";
-
-    fn label(&self) -> String {
-        "the least vertex of each".into()
-    }
-}
+operator!(Components, "components", "the least vertex of each");
 
 impl Query for Components {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {

@@ -89,21 +89,15 @@ fn listed(cx: &mut Lowering) -> Lowered<(NodeId, Column)> {
         return Err(cx.error_at("vertices", "this is not a table of vertices", help));
     };
     let edges = std::mem::replace(&mut cx.frame, table);
-    let state = cx.gather(Listed {}, Over::All, &[column.node], &[])?;
+    let state = cx.gather(Listed, Over::All, &[column.node], &[])?;
     cx.frame = edges;
     Ok((state, column))
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Listed {}
+pub struct Listed;
 
-impl Operator for Listed {
-    const NAME: &'static str = "list vertices";
-
-    fn label(&self) -> String {
-        "list the vertices".into()
-    }
-}
+operator!(Listed, "list vertices", "list the vertices");
 
 impl Gather for Listed {
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Float64Array};
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::{Lowered, Lowering, Operator, Param, Properties, Step, Type};
+use sheaf_compiler::{Lowered, Lowering, Param, Properties, Step, Type};
 use sheaf_kernels::graphs::Weights;
 use sheaf_kernels::graphs::pagerank::{Settings, pagerank};
 
@@ -58,7 +58,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
         ));
     }
     let ranks = cx.derive(op, &[graph.index]);
-    graph.by_vertex(cx, Ranks {}, &[ranks], ("rank", DataType::Float64));
+    graph.by_vertex(cx, Ranks, &[ranks], ("rank", DataType::Float64));
     Ok(())
 }
 
@@ -70,14 +70,7 @@ pub struct PageRank {
     is_weighted: bool,
 }
 
-impl Operator for PageRank {
-    const NAME: &'static str = "pagerank";
-    const PROPERTIES: Properties = LOOPS;
-
-    fn label(&self) -> String {
-        "power iteration".into()
-    }
-}
+operator!(PageRank, "pagerank", "power iteration", LOOPS);
 
 impl Derive for PageRank {
     fn derive(batch: &Batch<Self>) -> Outputs {
@@ -107,16 +100,9 @@ impl Derive for PageRank {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Ranks {}
+pub struct Ranks;
 
-impl Operator for Ranks {
-    const NAME: &'static str = "vertex ranks";
-    const PROPERTIES: Properties = Properties::FUSES;
-
-    fn label(&self) -> String {
-        "a row for each vertex".into()
-    }
-}
+operator!(Ranks, "vertex ranks", "a row for each vertex", Properties::FUSES);
 
 impl Query for Ranks {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {

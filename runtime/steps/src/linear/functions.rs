@@ -4,18 +4,14 @@
 //! then its intercept. A sparse feature in `renumbered` has columns only for its share of `indices`.
 
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::{Operator, Properties};
 use sheaf_kernels::block::{self, Values};
 use sheaf_kernels::design::{Compaction, Linear, Predictor};
 
 use crate::load::{self, Loaded, Nulls};
 use crate::operator::{
-    Batch, Block, Column, Derive, Error, Map, Outputs, Record, Result, State, Task,
+    Batch, Block, Column, Derive, Error, LOADS, Map, Outputs, Record, Result, State, Task,
 };
 use crate::results::inspect;
-
-/// A kernel that serves a batch of variants, and scales its features as it loads them.
-pub const FUSED: Properties = Properties { takes_affine: true, ..Properties::FUSES };
 
 /// Up to this many weights, it pays to lay models side by side anew for each block.
 const MOST_FUSED_WEIGHTS: usize = 1 << 14;
@@ -150,14 +146,7 @@ pub fn evaluate<O>(batch: &Batch<O>, block: &Block) -> Result<Vec<Vec<Vec<f64>>>
 #[derive(Serialize, Deserialize)]
 pub struct Predict;
 
-impl Operator for Predict {
-    const NAME: &'static str = "linear prediction";
-    const PROPERTIES: Properties = FUSED;
-
-    fn label(&self) -> String {
-        "predict".into()
-    }
-}
+operator!(Predict, "linear prediction", "predict", LOADS);
 
 impl Map for Predict {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
@@ -173,13 +162,7 @@ impl Map for Predict {
 #[derive(Serialize, Deserialize)]
 pub struct Coefficients;
 
-impl Operator for Coefficients {
-    const NAME: &'static str = "linear coefficients";
-
-    fn label(&self) -> String {
-        "list the coefficients".into()
-    }
-}
+operator!(Coefficients, "linear coefficients", "list the coefficients");
 
 impl Derive for Coefficients {
     fn derive(batch: &Batch<Self>) -> Outputs {

@@ -180,13 +180,7 @@ pub struct Slice {
     columns: Vec<usize>,
 }
 
-impl Operator for Slice {
-    const NAME: &'static str = "slice gram";
-
-    fn label(&self) -> String {
-        "slice the sums".into()
-    }
-}
+operator!(Slice, "slice gram", "slice the sums");
 
 impl Derive for Slice {
     fn derive(batch: &Batch<Self>) -> Outputs {
@@ -206,13 +200,7 @@ pub struct Rescale {
     columns: Vec<usize>,
 }
 
-impl Operator for Rescale {
-    const NAME: &'static str = "rescale gram";
-
-    fn label(&self) -> String {
-        "scale the sums".into()
-    }
-}
+operator!(Rescale, "rescale gram", "scale the sums");
 
 impl Derive for Rescale {
     fn derive(batch: &Batch<Self>) -> Outputs {

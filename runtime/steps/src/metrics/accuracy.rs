@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef};
 use arrow::compute::kernels::cmp::eq;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Fitted, Task};
-use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Over};
+use sheaf_compiler::{Lowered, Lowering, NodeId, Over};
 
 use super::Metric;
 use crate::operator::{Batch, Block, Outputs, Result, State, Sum};
@@ -22,13 +22,7 @@ fn lower(cx: &mut Lowering, fitted: &Fitted) -> Lowered<NodeId> {
 #[derive(Serialize, Deserialize)]
 pub struct Hits;
 
-impl Operator for Hits {
-    const NAME: &'static str = "accuracy";
-
-    fn label(&self) -> String {
-        "accuracy".into()
-    }
-}
+operator!(Hits, "accuracy", "accuracy");
 
 fn state(hits: f64, rows: f64) -> ArrayRef {
     load::float_column(vec![hits / rows, hits, rows])

@@ -12,8 +12,8 @@ use sheaf_kernels::silhouette::silhouettes;
 use super::Metric;
 use crate::load;
 use crate::models::groups::by_groups;
-use crate::models::matrices::{self, LOADS, Loader};
-use crate::operator::{Batch, Block, Error, Gather, Outputs, Result, Rows, State, Sum};
+use crate::models::matrices::{self, Loader};
+use crate::operator::{Batch, Block, Error, Gather, LOADS, Outputs, Result, Rows, State, Sum};
 
 pub const INERTIA: Metric = Metric { name: "inertia", higher_is_better: false, lower: inertia };
 pub const SILHOUETTE: Metric =
@@ -45,13 +45,7 @@ fn silhouette(cx: &mut Lowering, fitted: &Fitted) -> Lowered<NodeId> {
 #[derive(Serialize, Deserialize)]
 pub struct Inertia;
 
-impl Operator for Inertia {
-    const NAME: &'static str = "inertia";
-
-    fn label(&self) -> String {
-        "inertia".into()
-    }
-}
+operator!(Inertia, "inertia", "inertia");
 
 impl Sum for Inertia {
     fn partial(batch: &Batch<Self>, block: &Block) -> Outputs {

@@ -65,13 +65,7 @@ fn lower(cx: &mut Lowering, fitted: &Fitted, kind: Kind) -> Lowered<NodeId> {
 #[derive(Serialize, Deserialize)]
 pub struct Counts;
 
-impl Operator for Counts {
-    const NAME: &'static str = "class counts";
-
-    fn label(&self) -> String {
-        "count each class's hits".into()
-    }
-}
+operator!(Counts, "class counts", "count each class's hits");
 
 impl Sum for Counts {
     fn partial(batch: &Batch<Self>, block: &Block) -> Outputs {

@@ -9,7 +9,6 @@ use sheaf_compiler::{Lowered, Lowering, NodeId, Over};
 use sheaf_kernels::metrics::log_loss;
 
 use super::{Metric, scored};
-use crate::features::operator;
 use crate::load;
 use crate::operator::{Batch, Block, Derive, Outputs, Result, State, Sum};
 

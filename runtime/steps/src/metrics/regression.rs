@@ -35,13 +35,7 @@ pub struct Errors {
     with_spread: bool,
 }
 
-impl Operator for Errors {
-    const NAME: &'static str = "errors";
-
-    fn label(&self) -> String {
-        "add up the errors".into()
-    }
-}
+operator!(Errors, "errors", "add up the errors");
 
 fn write([squares, sizes]: [f64; 2], target: Moments) -> ArrayRef {
     load::float_column(vec![squares, sizes, target.count, target.mean, target.squares])

@@ -13,9 +13,9 @@ use sheaf_kernels::layout::Layout;
 
 use self::training::Training;
 use super::groups::{by_groups, distinct, same_layout, same_state};
-use super::matrices::{self, LOADS};
+use super::matrices::{self};
 use crate::operator::{
-    Batch, Block, Derive, Error, Gather, Map, Outputs, Record, Result, Rows, Runner, State,
+    Batch, Block, Derive, Error, Gather, LOADS, Map, Outputs, Record, Result, Rows, Runner, State,
 };
 use crate::results::inspect;
 use crate::{load, model};
@@ -194,14 +194,7 @@ enum Nearest {
     Distance,
 }
 
-impl Operator for Nearest {
-    const NAME: &'static str = "nearest centre";
-    const PROPERTIES: Properties = LOADS;
-
-    fn label(&self) -> String {
-        "find the nearest centre".into()
-    }
-}
+operator!(Nearest, "nearest centre", "find the nearest centre", LOADS);
 
 impl Map for Nearest {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
@@ -246,13 +239,7 @@ impl Map for Nearest {
 #[derive(Serialize, Deserialize)]
 struct Coordinates;
 
-impl Operator for Coordinates {
-    const NAME: &'static str = "centre coordinates";
-
-    fn label(&self) -> String {
-        "list the centres".into()
-    }
-}
+operator!(Coordinates, "centre coordinates", "list the centres");
 
 impl Derive for Coordinates {
     fn derive(batch: &Batch<Self>) -> Outputs {

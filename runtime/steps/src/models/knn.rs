@@ -15,9 +15,9 @@ use sheaf_kernels::knn::{self, Index, Neighbour};
 use sheaf_kernels::matrix::Matrix;
 
 use super::groups::{by_groups, distinct, same_state};
-use super::matrices::{self, Keep, Kept, LOADS};
+use super::matrices::{self, Keep, Kept};
 use crate::operator::{
-    Batch, Block, Derive, Gather, Map, Outputs, Record, Result, Rows, Runner, State, Variant,
+    Batch, Block, Derive, Gather, LOADS, Map, Outputs, Record, Result, Rows, Runner, State, Variant,
 };
 use crate::{fail, load, model};
 
@@ -89,13 +89,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
 #[derive(Serialize, Deserialize)]
 struct Answers;
 
-impl Operator for Answers {
-    const NAME: &'static str = "training targets";
-
-    fn label(&self) -> String {
-        "keep the targets".into()
-    }
-}
+operator!(Answers, "training targets", "keep the targets");
 
 impl Gather for Answers {
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
@@ -275,13 +269,7 @@ enum Gives {
     Shares,
 }
 
-impl Operator for Vote {
-    const NAME: &'static str = "neighbour vote";
-
-    fn label(&self) -> String {
-        "ask the neighbours".into()
-    }
-}
+operator!(Vote, "neighbour vote", "ask the neighbours");
 
 impl Map for Vote {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

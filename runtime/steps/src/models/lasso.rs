@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use sheaf_compiler::{Cost, Lowered, Lowering, Operator, Param, Properties, Shape, Step, Type};
 use sheaf_kernels::lasso::{Variant, from_gram, from_rows, suits_gram};
 
-use crate::linear::functions::{self, FUSED};
+use crate::linear::functions;
 use crate::linear::training::by_gram_or_rows;
 use crate::linear::{gram, lower_least_squares};
 use crate::model;
-use crate::operator::{Batch, Gather, Outputs, Rows};
+use crate::operator::{Batch, Gather, LOADS, Outputs, Rows};
 
 const ALPHA: Param = Param::optional("alpha", Type::NON_NEGATIVE, "1", "the penalty");
 const MAX_ITER: Param =
@@ -75,7 +75,7 @@ impl ElasticNet {
 
 impl Operator for ElasticNet {
     const NAME: &'static str = "elastic net";
-    const PROPERTIES: Properties = FUSED;
+    const PROPERTIES: Properties = LOADS;
 
     fn label(&self) -> String {
         "descend to the weights".into()

@@ -9,9 +9,9 @@ use sheaf_compiler::{
 };
 use sheaf_kernels::logistic::{Variant, fit, probabilities};
 
-use crate::linear::functions::{self, FUSED};
+use crate::linear::functions;
 use crate::linear::training::Training;
-use crate::operator::{Batch, Block, Gather, Map, Outputs, Result, Rows};
+use crate::operator::{Batch, Block, Gather, LOADS, Map, Outputs, Result, Rows};
 use crate::{load, model};
 
 pub const STEP: Step = Step::new(
@@ -61,7 +61,7 @@ pub struct Logistic {
 
 impl Operator for Logistic {
     const NAME: &'static str = "logistic";
-    const PROPERTIES: Properties = Properties { loops: true, ..FUSED };
+    const PROPERTIES: Properties = Properties { loops: true, ..LOADS };
 
     fn label(&self) -> String {
         "minimize the log loss".into()
@@ -110,14 +110,7 @@ pub enum Classify {
     Probabilities,
 }
 
-impl Operator for Classify {
-    const NAME: &'static str = "logistic prediction";
-    const PROPERTIES: Properties = FUSED;
-
-    fn label(&self) -> String {
-        "predict".into()
-    }
-}
+operator!(Classify, "logistic prediction", "predict", LOADS);
 
 impl Map for Classify {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

@@ -15,11 +15,8 @@ use sheaf_kernels::matrix::{Matrix, MatrixBuilder, Parts};
 use crate::fail;
 use crate::load::{self, Loaded, Nulls};
 use crate::operator::{
-    Batch, Block, Column, Error, Gather, Outputs, Record, Result, Rows, State, Variant,
+    Batch, Block, Column, Error, Gather, LOADS, Outputs, Record, Result, Rows, State, Variant,
 };
-
-/// An operator whose variants share their rows, which it scales as it loads them.
-pub const LOADS: Properties = Properties { takes_affine: true, ..Properties::FUSES };
 
 /// What a matrix of these rows takes. It holds bytes as they are, and other numbers as f32.
 pub fn bytes(size: Size) -> f64 {

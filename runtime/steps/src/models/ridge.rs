@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use sheaf_compiler::{Cost, Operator, Param, Properties, Shape, Step, Type};
 use sheaf_kernels::ridge::{from_gram, from_rows, suits_gram};
 
-use crate::linear::functions::{self, FUSED};
+use crate::linear::functions;
 use crate::linear::training::by_gram_or_rows;
 use crate::linear::{gram, lower_least_squares};
 use crate::model;
-use crate::operator::{Batch, Gather, Outputs, Rows};
+use crate::operator::{Batch, Gather, LOADS, Outputs, Rows};
 
 pub const STEP: Step = Step::new(
     "ridge",
@@ -27,7 +27,7 @@ pub struct Ridge {
 
 impl Operator for Ridge {
     const NAME: &'static str = "ridge";
-    const PROPERTIES: Properties = FUSED;
+    const PROPERTIES: Properties = LOADS;
 
     fn label(&self) -> String {
         "solve for the weights".into()

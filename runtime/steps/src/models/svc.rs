@@ -12,9 +12,9 @@ use sheaf_kernels::distance::LARGEST_NORM;
 use sheaf_kernels::svc::{self, Decider, Kernel, Machine, Problem};
 
 use super::groups::{by_groups, same_state};
-use super::matrices::{self, Keep, Kept, LOADS, Training};
+use super::matrices::{self, Keep, Kept, Training};
 use crate::operator::{
-    Batch, Block, Gather, Map, Outputs, Record, Result, Rows, Runner, State, Variant,
+    Batch, Block, Gather, LOADS, Map, Outputs, Record, Result, Rows, Runner, State, Variant,
 };
 use crate::{fail, load, model};
 
@@ -282,14 +282,7 @@ struct Decide {
     gives_class: bool,
 }
 
-impl Operator for Decide {
-    const NAME: &'static str = "svc decisions";
-    const PROPERTIES: Properties = LOADS;
-
-    fn label(&self) -> String {
-        "compare with the support rows".into()
-    }
-}
+operator!(Decide, "svc decisions", "compare with the support rows", LOADS);
 
 impl Map for Decide {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

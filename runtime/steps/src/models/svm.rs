@@ -10,9 +10,9 @@ use sheaf_kernels::pegasos::{self, Problem};
 use sheaf_kernels::predictor::{LinearModel, Predictor};
 
 use super::groups::{by_groups, same_layout};
-use super::matrices::{self, LOADS, Training};
+use super::matrices::{self, Training};
 use crate::operator::{
-    Batch, Block, Derive, Gather, Map, Outputs, Record, Result, Rows, Runner, State,
+    Batch, Block, Derive, Gather, LOADS, Map, Outputs, Record, Result, Rows, Runner, State,
 };
 use crate::results::inspect;
 use crate::{load, model};
@@ -150,14 +150,7 @@ fn predict<'a, T>(
 #[derive(Serialize, Deserialize)]
 struct Predict;
 
-impl Operator for Predict {
-    const NAME: &'static str = "svm prediction";
-    const PROPERTIES: Properties = LOADS;
-
-    fn label(&self) -> String {
-        "predict".into()
-    }
-}
+operator!(Predict, "svm prediction", "predict", LOADS);
 
 impl Map for Predict {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
@@ -185,14 +178,7 @@ impl Map for Predict {
 #[derive(Serialize, Deserialize)]
 struct Decide;
 
-impl Operator for Decide {
-    const NAME: &'static str = "svm decisions";
-    const PROPERTIES: Properties = LOADS;
-
-    fn label(&self) -> String {
-        "score each class".into()
-    }
-}
+operator!(Decide, "svm decisions", "score each class", LOADS);
 
 impl Map for Decide {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
@@ -241,13 +227,7 @@ impl Map for Decide {
 #[derive(Serialize, Deserialize)]
 struct Weights;
 
-impl Operator for Weights {
-    const NAME: &'static str = "svm coefficients";
-
-    fn label(&self) -> String {
-        "list the coefficients".into()
-    }
-}
+operator!(Weights, "svm coefficients", "list the coefficients");
 
 impl Derive for Weights {
     fn derive(batch: &Batch<Self>) -> Outputs {

@@ -14,7 +14,7 @@ mod table;
 
 use arrow::array::ArrayRef;
 use serde::de::DeserializeOwned;
-use sheaf_compiler::{Cost, Operator, Shape};
+use sheaf_compiler::{Cost, Operator, Properties, Shape};
 
 pub use self::batch::{Batch, Note, Notes, Task, Variant};
 pub use self::block::{BLOCK_ROWS, Block, Column, Input, Rows};
@@ -26,6 +26,24 @@ pub use self::held::{compact, held_bytes};
 pub use self::scratch::{Scratch, Spilled};
 pub use self::state::{Native, Record, State};
 pub use self::table::{QueryInput, Sink, Table, batch_of, in_order, in_order_with, schema_of};
+
+/// Implements [`Operator`] from a name, a label that never changes, and perhaps properties.
+#[macro_export]
+macro_rules! operator {
+    ($type:ty, $name:literal, $label:literal $(, $properties:expr)?) => {
+        impl sheaf_compiler::Operator for $type {
+            const NAME: &'static str = $name;
+            $(const PROPERTIES: sheaf_compiler::Properties = $properties;)?
+
+            fn label(&self) -> String {
+                $label.into()
+            }
+        }
+    };
+}
+
+/// Variants share their rows, which the operator scales as it loads them.
+pub const LOADS: Properties = Properties { takes_affine: true, ..Properties::FUSES };
 
 /// A column or a state for each variant of a batch, in order. An inner error fails one variant.
 /// After an outer error, or a panic, the runtime halves the batch and tries again.

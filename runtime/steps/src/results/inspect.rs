@@ -13,7 +13,7 @@ use arrow::datatypes::DataType;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Figure};
-use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Step, types, unique_name};
+use sheaf_compiler::{Lowered, Lowering, NodeId, Step, types, unique_name};
 
 use crate::model::Basis;
 use crate::operator::{
@@ -153,13 +153,7 @@ pub struct Tabulate {
     features: Vec<Namer>,
 }
 
-impl Operator for Tabulate {
-    const NAME: &'static str = "tabulate features";
-
-    fn label(&self) -> String {
-        "name the features".into()
-    }
-}
+operator!(Tabulate, "tabulate features", "name the features");
 
 impl Derive for Tabulate {
     fn derive(batch: &Batch<Self>) -> Outputs {
@@ -216,13 +210,7 @@ pub fn class_lanes(classes: &[u32]) -> Vec<u32> {
 #[derive(Serialize, Deserialize)]
 pub struct Unpack;
 
-impl Operator for Unpack {
-    const NAME: &'static str = "inspect";
-
-    fn label(&self) -> String {
-        "a row for each feature".into()
-    }
-}
+operator!(Unpack, "inspect", "a row for each feature");
 
 impl Query for Unpack {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {

@@ -5,7 +5,7 @@ use arrow::compute::{cast, interleave_record_batch};
 use arrow::datatypes::{DataType, UInt64Type};
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Fitted, QueryTable, Role, Split};
-use sheaf_compiler::{Lowered, Lowering, Operator, Step, unique_name};
+use sheaf_compiler::{Lowered, Lowering, Step, unique_name};
 
 use crate::operator::{
     BLOCK_ROWS, Batch, Block, Map, Outputs, Query, QueryInput, Result, Sink, in_order,
@@ -80,13 +80,7 @@ pub enum Label {
     Cluster,
 }
 
-impl Operator for Label {
-    const NAME: &'static str = "label";
-
-    fn label(&self) -> String {
-        "name the predictions".into()
-    }
-}
+operator!(Label, "label", "name the predictions");
 
 impl Map for Label {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
@@ -100,13 +94,7 @@ impl Map for Label {
 #[derive(Serialize, Deserialize)]
 pub struct Reorder;
 
-impl Operator for Reorder {
-    const NAME: &'static str = "reorder";
-
-    fn label(&self) -> String {
-        "rows back in order".into()
-    }
-}
+operator!(Reorder, "reorder", "rows back in order");
 
 impl Query for Reorder {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {

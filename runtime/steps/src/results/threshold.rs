@@ -7,7 +7,7 @@ use arrow::array::{AsArray, UInt32Array};
 use arrow::datatypes::{DataType, Float64Type};
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Fitted, Task};
-use sheaf_compiler::{Lowered, Lowering, Operator, Param, Properties, Step, Type};
+use sheaf_compiler::{Lowered, Lowering, Param, Properties, Step, Type};
 
 use crate::operator::{Batch, Block, Map, Outputs};
 use crate::{fail, metrics};
@@ -38,14 +38,7 @@ pub struct Cut {
     positive: Option<String>,
 }
 
-impl Operator for Cut {
-    const NAME: &'static str = "threshold";
-    const PROPERTIES: Properties = Properties::FUSES;
-
-    fn label(&self) -> String {
-        "cut the probabilities".into()
-    }
-}
+operator!(Cut, "threshold", "cut the probabilities", Properties::FUSES);
 
 impl Map for Cut {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Role};
 use sheaf_compiler::value::Value;
-use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Over, Param, Step, Type};
+use sheaf_compiler::{Lowered, Lowering, NodeId, Over, Param, Step, Type};
 
 use super::deal::{self, Shares};
 use super::{parts, target};
@@ -89,13 +89,7 @@ fn append_table(cx: &mut Lowering) -> Lowered<NodeId> {
 #[derive(Serialize, Deserialize)]
 pub struct Flagged;
 
-impl Operator for Flagged {
-    const NAME: &'static str = "flagged fold";
-
-    fn label(&self) -> String {
-        "hold out the second table".into()
-    }
-}
+operator!(Flagged, "flagged fold", "hold out the second table");
 
 impl Gather for Flagged {
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {

@@ -91,13 +91,7 @@ pub fn numbered(parts: usize) -> ArrayRef {
 #[derive(Serialize, Deserialize)]
 pub struct Whole;
 
-impl Operator for Whole {
-    const NAME: &'static str = "one fold";
-
-    fn label(&self) -> String {
-        "one fold of all rows".into()
-    }
-}
+operator!(Whole, "one fold", "one fold of all rows");
 
 impl Derive for Whole {
     fn derive(batch: &Batch<Self>) -> Outputs {
@@ -136,13 +130,7 @@ impl Derive for Narrow {
 #[derive(Serialize, Deserialize)]
 pub struct Arrange;
 
-impl Operator for Arrange {
-    const NAME: &'static str = "arrange in parts";
-
-    fn label(&self) -> String {
-        "store the rows once".into()
-    }
-}
+operator!(Arrange, "arrange in parts", "store the rows once");
 
 impl Query for Arrange {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {

@@ -154,13 +154,7 @@ fn refuse_nulls(column: &operator::Column) -> Result<()> {
 #[derive(Serialize, Deserialize)]
 pub struct Class;
 
-impl Operator for Class {
-    const NAME: &'static str = "target class";
-
-    fn label(&self) -> String {
-        "number the classes".into()
-    }
-}
+operator!(Class, "target class", "number the classes");
 
 impl Map for Class {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

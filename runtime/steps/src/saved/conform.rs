@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use arrow::util::display::array_value_to_string;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::Column;
-use sheaf_compiler::{Lowering, Operator, types};
+use sheaf_compiler::{Lowering, types};
 
 use crate::operator::{Batch, Block, Error, Map, Outputs, Result};
 
@@ -22,13 +22,7 @@ pub fn conform(cx: &mut Lowering, column: &Column, to: &DataType) -> Column {
 #[derive(Serialize, Deserialize)]
 pub struct Conform(pub DataType);
 
-impl Operator for Conform {
-    const NAME: &'static str = "conform";
-
-    fn label(&self) -> String {
-        "as in training".into()
-    }
-}
+operator!(Conform, "conform", "as in training");
 
 impl Map for Conform {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

@@ -15,7 +15,7 @@ use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Upstream, Wanted};
 use sheaf_compiler::plan::Destination;
-use sheaf_compiler::{Diagnostic, Lowered, Lowering, NodeId, Operator, Param, Step, Type};
+use sheaf_compiler::{Diagnostic, Lowered, Lowering, NodeId, Param, Step, Type};
 
 pub use self::file::{Header, Saved};
 use self::file::{Outputs, SavedTarget};
@@ -162,13 +162,7 @@ fn export(cx: &mut Lowering, header: Header, states: &[NodeId]) -> Column {
 #[derive(Serialize, Deserialize)]
 pub struct Export(Header);
 
-impl Operator for Export {
-    const NAME: &'static str = "export";
-
-    fn label(&self) -> String {
-        "pack the model".into()
-    }
-}
+operator!(Export, "export", "pack the model");
 
 impl Query for Export {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {

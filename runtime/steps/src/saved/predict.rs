@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Fitted, Stop, Target, Task};
 use sheaf_compiler::value::Value;
-use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Param, Properties, Step, Type};
+use sheaf_compiler::{Lowered, Lowering, NodeId, Param, Properties, Step, Type};
 
 use super::conform::{Conform, conform};
 use super::{Header, Saved};
@@ -182,14 +182,7 @@ pub fn prepare_scoring(cx: &mut Lowering) -> Lowered {
 #[derive(Serialize, Deserialize)]
 pub struct Probability(usize);
 
-impl Operator for Probability {
-    const NAME: &'static str = "probability";
-    const PROPERTIES: Properties = Properties::FUSES;
-
-    fn label(&self) -> String {
-        "each class's probability".into()
-    }
-}
+operator!(Probability, "probability", "each class's probability", Properties::FUSES);
 
 impl Map for Probability {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

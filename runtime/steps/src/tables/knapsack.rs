@@ -14,7 +14,6 @@ use sheaf_compiler::{
 use sheaf_kernels::knapsack::{self, Amounts, Limits, MOST_STATES, Units, Unproved};
 
 use super::sample::number_rows;
-use crate::features::operator;
 use crate::operator::{Batch, Block, Column, Error, Gather, Map, Outputs, Result, Rows, Runner};
 use crate::timeout::{self, Timeout};
 

@@ -9,7 +9,6 @@ use arrow::compute::{cast, take};
 use serde::{Deserialize, Serialize};
 use sheaf_kernels::text::dictionary::{self, Index};
 
-use crate::features::operator;
 use crate::features::tokenize::tokens_type;
 use crate::load;
 use crate::operator::{Batch, Block, Error, Map, Outputs, Result, State, Sum};

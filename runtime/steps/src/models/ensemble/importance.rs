@@ -1,7 +1,6 @@
 //! Each feature's share of a model's gain, for `inspect`.
 
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::Operator;
 
 use crate::operator::{Batch, Derive, Outputs};
 use crate::results::inspect;
@@ -9,13 +8,7 @@ use crate::results::inspect;
 #[derive(Serialize, Deserialize)]
 pub struct Importances;
 
-impl Operator for Importances {
-    const NAME: &'static str = "importances";
-
-    fn label(&self) -> String {
-        "add up the gains".into()
-    }
-}
+operator!(Importances, "importances", "add up the gains");
 
 impl Derive for Importances {
     fn derive(batch: &Batch<Self>) -> Outputs {

@@ -15,12 +15,12 @@ pub use self::importance::Importances;
 pub use self::predict::{Likeliest, Walk};
 pub use self::state::states;
 use crate::load::{self, Loaded, Nulls};
-use crate::operator::{self, Error, Result, Rows, State};
+use crate::operator::{self, Error, LOADS, Result, Rows, State};
 use crate::{fail, model};
 
 /// For an operator that fits trees, of which the settings in `nests` give a cut.
 pub const fn properties(nests: &'static [&'static str]) -> Properties {
-    Properties { nests, takes_affine: true, ..Properties::FUSES }
+    Properties { nests, ..LOADS }
 }
 
 /// Lowers the fit that `op` gives and its predictions. Both read `columns`, a list of numbers.

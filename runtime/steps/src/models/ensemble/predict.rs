@@ -5,12 +5,11 @@ use std::cmp::Reverse;
 use arrow::array::AsArray;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::{Operator, Properties};
 use sheaf_kernels::trees::Cut;
 
 use super::{check_widths, state};
 use crate::load::{self, Loaded, Nulls};
-use crate::operator::{Batch, Block, Map, Outputs, Result};
+use crate::operator::{Batch, Block, LOADS, Map, Outputs, Result};
 
 #[derive(Serialize, Deserialize)]
 pub enum Walk {
@@ -18,14 +17,7 @@ pub enum Walk {
     Probabilities,
 }
 
-impl Operator for Walk {
-    const NAME: &'static str = "walk trees";
-    const PROPERTIES: Properties = Properties { takes_affine: true, ..Properties::FUSES };
-
-    fn label(&self) -> String {
-        "walk the trees".into()
-    }
-}
+operator!(Walk, "walk trees", "walk the trees", LOADS);
 
 impl Map for Walk {
     /// The rows go once through the largest model of each fit, which serves those cut from it.
@@ -61,13 +53,7 @@ impl Map for Walk {
 #[derive(Serialize, Deserialize)]
 pub struct Likeliest;
 
-impl Operator for Likeliest {
-    const NAME: &'static str = "likeliest class";
-
-    fn label(&self) -> String {
-        "pick the likeliest class".into()
-    }
-}
+operator!(Likeliest, "likeliest class", "pick the likeliest class");
 
 impl Map for Likeliest {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

@@ -1,7 +1,7 @@
 //! The kinds of naive Bayes that count.
 
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::{Operator, Properties};
+use sheaf_compiler::Properties;
 use sheaf_kernels::bayes::counts::{self, Model, Smoothed};
 use sheaf_kernels::entries::Entries;
 use sheaf_kernels::tally::Table;
@@ -36,14 +36,7 @@ pub struct Smooth {
     pub fit_prior: bool,
 }
 
-impl Operator for Smooth {
-    const NAME: &'static str = "smooth counts";
-    const PROPERTIES: Properties = Properties::FUSES;
-
-    fn label(&self) -> String {
-        "smooth".into()
-    }
-}
+operator!(Smooth, "smooth counts", "smooth", Properties::FUSES);
 
 impl Derive for Smooth {
     fn derive(batch: &Batch<Self>) -> Outputs {

@@ -1,7 +1,7 @@
 //! Gaussian naive Bayes.
 
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::{Operator, Properties};
+use sheaf_compiler::Properties;
 use sheaf_kernels::bayes::gaussian::Smoothed;
 use sheaf_kernels::entries::Entries;
 use sheaf_kernels::tally::Table;
@@ -16,14 +16,7 @@ pub struct Smooth {
     pub share: f64,
 }
 
-impl Operator for Smooth {
-    const NAME: &'static str = "smooth variances";
-    const PROPERTIES: Properties = Properties::FUSES;
-
-    fn label(&self) -> String {
-        "smooth".into()
-    }
-}
+operator!(Smooth, "smooth variances", "smooth", Properties::FUSES);
 
 impl Derive for Smooth {
     fn derive(batch: &Batch<Self>) -> Outputs {

@@ -158,14 +158,7 @@ impl Apply {
 #[derive(Serialize, Deserialize)]
 pub struct Take(usize);
 
-impl Operator for Take {
-    const NAME: &'static str = "struct column";
-    const PROPERTIES: Properties = Properties::FUSES;
-
-    fn label(&self) -> String {
-        "the function's columns".into()
-    }
-}
+operator!(Take, "struct column", "the function's columns", Properties::FUSES);
 
 impl Map for Take {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

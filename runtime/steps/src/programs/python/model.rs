@@ -19,7 +19,6 @@ use sheaf_compiler::{Cost, Lowered, Lowering, NodeId, Operator, Over, Properties
 use super::probe::Gives as Found;
 use super::worker::{self, Worker};
 use super::{Function, batches};
-use crate::features::operator;
 use crate::operator::{
     Batch, Block, Error, Gather, Map, Outputs, Record, Result, Rows, State, Variant,
 };
@@ -239,14 +238,7 @@ fn fit(
 #[derive(Serialize, Deserialize)]
 pub struct Recall;
 
-impl Operator for Recall {
-    const NAME: &'static str = "held-out answers";
-    const PROPERTIES: Properties = Properties::FUSES;
-
-    fn label(&self) -> String {
-        "each row's answer".into()
-    }
-}
+operator!(Recall, "held-out answers", "each row's answer", Properties::FUSES);
 
 impl Map for Recall {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

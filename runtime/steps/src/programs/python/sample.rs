@@ -9,7 +9,6 @@ use sheaf_compiler::Lowering;
 use sheaf_compiler::catalog::Sample;
 use sheaf_compiler::lower::{Column, QueryTable};
 
-use crate::features::operator;
 use crate::operator::{Batch, Block, Map, Outputs, Query, QueryInput, Result, Sink};
 
 const ROWS: usize = 32;

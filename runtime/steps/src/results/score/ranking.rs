@@ -9,7 +9,6 @@ use arrow::compute::{cast, concat, take};
 use arrow::datatypes::{DataType, Float64Type};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::Operator;
 
 use super::contests::Lead;
 use crate::operator::{Folds, Keys, Query, QueryInput, Result, Sink, State, batch_of};
@@ -48,13 +47,7 @@ pub struct Ranking {
     pub tried: Vec<Tried>,
 }
 
-impl Operator for Ranking {
-    const NAME: &'static str = "ranking";
-
-    fn label(&self) -> String {
-        "rank the variants".into()
-    }
-}
+operator!(Ranking, "ranking", "rank the variants");
 
 type InEveryFold = Vec<Result<State>>;
 /// A key, and each metric's score for it in each fold that has one.

@@ -6,7 +6,7 @@ use arrow::array::{AsArray, StringViewArray};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Assignment, Effort, Hint, Upstream, Variant, Variants, Wanted};
-use sheaf_compiler::{Lowered, Lowering, Operator, types};
+use sheaf_compiler::{Lowered, Lowering, types};
 
 use super::contests::Lead;
 use super::ranking::{self, Scores, Tried};
@@ -82,13 +82,7 @@ pub struct Round {
     pub lead: Lead,
 }
 
-impl Operator for Round {
-    const NAME: &'static str = "search round";
-
-    fn label(&self) -> String {
-        "this round's scores".into()
-    }
-}
+operator!(Round, "search round", "this round's scores");
 
 impl Query for Round {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {

@@ -26,7 +26,6 @@ use super::pass_through;
 use super::sample::Number;
 use crate::expr::{self, Atom, Call, Calls, CheckedCall};
 use crate::fail;
-use crate::features::operator;
 use crate::operator::{Batch, Block, Gather, Map, Outputs, Result, Rows, Runner, batch_of};
 
 pub fn operators() -> [Runner; 2] {
