@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from measure import Sheaf
+from measure import Sheaf, header, row
 
 
 def subset_sum(folder: Path) -> str:
@@ -27,15 +27,15 @@ def weak_features(folder: Path) -> str:
 
 def main() -> None:
     sheaf = Sheaf.from_arguments(__doc__)
-    print("| Instance | One thread | Two | Times faster | Peak MB |\n" + "|---" * 5 + "|")
+    header("Instance", "One thread", "Two", "Times faster", "Peak MB")
     with tempfile.TemporaryDirectory() as scratch:
         for instance in (subset_sum, weak_features):
             pipeline = instance(Path(scratch))
             one, two = (sheaf.once(pipeline, "--threads", threads) for threads in "12")
             if one.output != two.output:
                 raise SystemExit(f"{instance.__name__}: the answers differ")
-            times = f"{one.seconds:.2f} | {two.seconds:.2f} | {one.seconds / two.seconds:.2f}"
-            print(f"| {instance.__name__} | {times} | {two.megabytes:.0f} |", flush=True)
+            times = f"{one.seconds:.2f}", f"{two.seconds:.2f}", f"{one.seconds / two.seconds:.2f}"
+            row(instance.__name__, *times, f"{two.megabytes:.0f}")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ For each shape of sweep, it times `--share auto` beside `map` and `shuffle`. `au
 
 import sys
 
-from measure import Sheaf
+from measure import Sheaf, header, row
 
 LEVELS = ("shuffle", "map")
 WIDE = """read("fashion.parquet") | filter(label < {classes}) | target(label) | keep(fold)
@@ -33,9 +33,7 @@ SHAPES = [
 
 def main() -> None:
     sheaf = Sheaf.from_arguments(__doc__)
-    print(
-        "| Rows | Groups | Variants | Bundles | `auto` | `shuffle` | `map` |\n" + "|---" * 7 + "|"
-    )
+    header("Rows", "Groups", "Variants", "Bundles", "`auto`", "`shuffle`", "`map`")
     worst = 0.0
     for rows, groups, variants, start, by in SHAPES:
         model = f"svm(alpha: logspace(1e-5, 1e-1, {variants}), epochs: 3, by: {by})"
@@ -49,8 +47,8 @@ def main() -> None:
             for level, once in zip(LEVELS, levels, strict=True)
         ]
         worst = max(worst, auto / min(levels))
-        times = " | ".join(f"{seconds:.2f}" for seconds in (auto, *levels))
-        print(f"| {rows} | {groups} | {variants} | {bundles} | {times} |", flush=True)
+        times = [f"{seconds:.2f}" for seconds in (auto, *levels)]
+        row(rows, groups, variants, bundles, *times)
     print(f"\nAt worst, auto took {worst:.2f} times the faster level.")
     sys.exit(worst > 1.1)
 

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import Sheaf, workload
+from measure import Sheaf, header, row, workload
 from scaling import GROUPS
 
 IRIS = Path(__file__).resolve().parent.parent / "examples" / "data" / "iris.csv"
@@ -44,18 +44,16 @@ def timings(sheaf: Sheaf, cache: Path) -> None:
     def seconds(pipeline: str, *options: str) -> float:
         return sheaf.command("run", "-", "--quiet", *options, given=pipeline).seconds
 
-    print(
-        "| Run | `--no-cache` | Cold | Unchanged | One more value | Kept, MB |\n" + "|---" * 6 + "|"
-    )
+    header("Run", "`--no-cache`", "Cold", "Unchanged", "One more value", "Kept, MB")
     for name, (pipeline, repeats, more) in CASES.items():
         rounds = []
         for _ in range(repeats):
             shutil.rmtree(cache, ignore_errors=True)
             rounds.append((seconds(pipeline, "--no-cache"), seconds(pipeline), seconds(pipeline)))
         kept = sum(file.stat().st_size for file in cache.glob("*/*")) / 1e6
-        times = " | ".join(f"{min(column):.3f}" for column in zip(*rounds, strict=True))
+        times = [f"{min(column):.3f}" for column in zip(*rounds, strict=True)]
         added = f"{seconds(pipeline, '--set', more):.3f}" if more else ""
-        print(f"| {name} | {times} | {added} | {kept:.2f} |", flush=True)
+        row(name, *times, added, f"{kept:.2f}")
 
 
 def kills(sheaf: Sheaf, cache: Path) -> None:

@@ -6,42 +6,19 @@ It starts a scheduler and two one-slot workers on loopback, and runs the svm wor
 import json
 import os
 import secrets
-import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from measure import Sheaf, workload
+from measure import Sheaf, header, row, workload
 
 SVM = workload("svm")
-
-
-@contextmanager
-def server(sheaf: Sheaf, *arguments: str) -> Iterator[tuple[int, str]]:
-    """Its process id, and the last word that it prints once it is ready."""
-    with subprocess.Popen([sheaf.binary, *arguments], stderr=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stderr is not None
-            yield process.pid, process.stderr.readline().split()[-1]
-        finally:
-            process.kill()
 
 
 def cpu_so_far(pids: list[int]) -> float:
     fields = [Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split() for pid in pids]
     return sum(int(own[11]) + int(own[12]) for own in fields) / os.sysconf("SC_CLK_TCK")
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def header(*names: str) -> None:
-    print()
-    row(*names)
-    print("|---" * len(names) + "|")
 
 
 def sweep(variants: int) -> list[str]:
@@ -88,9 +65,9 @@ def main() -> None:
     os.environ["SHEAF_TOKEN"] = secrets.token_hex()
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        scheduler, url = stack.enter_context(server(sheaf, "scheduler", "--port", "0"))
+        scheduler, url = stack.enter_context(sheaf.server("scheduler", "--port", "0"))
         worker = ["worker", "--scheduler", url, "--slots", "1"]
-        workers = [stack.enter_context(server(sheaf, *worker))[0] for _ in range(2)]
+        workers = [stack.enter_context(sheaf.server(*worker))[0] for _ in range(2)]
         cluster = ["--cluster", url, "--store", str(scratch / "store")]
         timings(sheaf, cluster, [scheduler, *workers])
         traffic(sheaf, cluster)

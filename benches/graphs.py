@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from measure import Sheaf
+from measure import Sheaf, header, row
 
 VERTICES, EDGES, PATH = 900_000, 5_000_000, 100_000
 GRAPH = "graph(from: u, to: v, weight: w)"
@@ -38,13 +38,13 @@ def write_graphs(folder: Path) -> None:
 
 def main() -> None:
     binary = Sheaf.from_arguments(__doc__).binary
-    print("| Step | Seconds | Peak MB |\n|---|---|---|")
+    header("Step", "Seconds", "Peak MB")
     with tempfile.TemporaryDirectory() as scratch:
         sheaf = Sheaf(binary, Path(scratch))
         write_graphs(sheaf.inputs)
         for name, (file, steps) in CASES.items():
             run = sheaf.median(f"read('{file}.csv') | {steps} | write('out.csv')")
-            print(f"| {name} | {run.seconds:.2f} | {run.megabytes:.0f} |", flush=True)
+            row(name, f"{run.seconds:.2f}", f"{run.megabytes:.0f}")
 
 
 if __name__ == "__main__":

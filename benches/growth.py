@@ -1,7 +1,7 @@
 """Each linear step at ten times the rows: `python growth.py FOLDER --sheaf PATH`."""
 
 import synthetic
-from measure import Measured, Sheaf
+from measure import Measured, Sheaf, header, row
 
 ROWS = 200_000
 TEXT_ROWS = 100_000
@@ -78,13 +78,18 @@ def main() -> None:
         synthetic.write(sheaf.inputs / f"growth-{times}", synthetic.mixed, times * ROWS, 2_000_000)
         text = synthetic.texts(words=12, exponent=1.25)
         synthetic.write(sheaf.inputs / f"growth-text-{times}", text, times * TEXT_ROWS)
-    print("| Step | Seconds | At 10x the rows | Times | Peak MB at 10x |\n|---|---|---|---|---|")
+    header("Step", "Seconds", "At 10x the rows", "Times", "Peak MB at 10x")
     larger, steep = pipelines(10), []
     for name, pipeline in pipelines(1).items():
         small, large = fastest(sheaf, pipeline), fastest(sheaf, larger[name])
         ratio = large.seconds / small.seconds
-        figures = f"{small.seconds:.3f} | {large.seconds:.2f} | {ratio:.1f} | {large.megabytes:.0f}"
-        print(f"| {name} | {figures} |", flush=True)
+        figures = (
+            f"{small.seconds:.3f}",
+            f"{large.seconds:.2f}",
+            f"{ratio:.1f}",
+            f"{large.megabytes:.0f}",
+        )
+        row(name, *figures)
         steep += [name] if ratio > MOST else []
     if steep:
         raise SystemExit(f"over {MOST} times: {', '.join(steep)}")

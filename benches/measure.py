@@ -1,10 +1,12 @@
-"""Runs sheaf on a pipeline, and measures the whole process."""
+"""What the scripts share: running sheaf, measuring the whole process, and printing tables."""
 
 import argparse
 import json
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,7 +63,36 @@ class Sheaf:
             self.once(pipeline, *options, "--stats", str(stats))
             return json.loads(stats.read_text())["units"]
 
+    @contextmanager
+    def server(self, *arguments: str) -> Iterator[tuple[int, str]]:
+        """Its process id, and the last word that it prints once it is ready."""
+        command = [str(self.binary), *arguments]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                assert process.stderr is not None
+                yield process.pid, process.stderr.readline().split()[-1]
+            finally:
+                process.kill()
+
 
 def workload(name: str) -> str:
     """A workload's pipeline, printing its result."""
     return (WORKLOADS / f"{name}.sheaf").read_text().replace("| write($out)", "")
+
+
+def timed(work: Callable[[], object]) -> float:
+    """The seconds that it takes."""
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def header(*names: str) -> None:
+    """Starts a Markdown table."""
+    print()
+    row(*names)
+    print("|---" * len(names) + "|")
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

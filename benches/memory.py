@@ -9,7 +9,7 @@ import hashlib
 from pathlib import Path
 
 import synthetic
-from measure import Measured, Sheaf
+from measure import Measured, Sheaf, header, row
 
 # How each table is made, and the bytes of one of its rows in memory.
 TABLES = {
@@ -63,8 +63,7 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=500, help="the limit")
     options = parser.parse_args()
     sheaf, limit = Sheaf(options.sheaf.resolve(), options.folder.resolve()), options.megabytes
-    print("| Run | Input | Seconds | Peak MB | With no limit | Peak MB | Same bytes |")
-    print("|---" * 7 + "|")
+    header("Run", "Input", "Seconds", "Peak MB", "With no limit", "Peak MB", "Same bytes")
     missed = []
     for name in options.names or RUNS:
         file, steps = RUNS[name]
@@ -76,8 +75,13 @@ def main() -> None:
         free, theirs = run(sheaf, pipeline, "--memory", "1TB")
         # `Measured` counts in units of 2^20 bytes, and `--memory` in millions.
         peaks = [measured.megabytes * 1.048576 for measured in (tight, free)]
-        figures = f"{tight.seconds:.1f} | {peaks[0]:.0f} | {free.seconds:.1f} | {peaks[1]:.0f}"
-        print(f"| {name} | {file} | {figures} | {'yes' if ours == theirs else 'NO'} |", flush=True)
+        figures = (
+            f"{tight.seconds:.1f}",
+            f"{peaks[0]:.0f}",
+            f"{free.seconds:.1f}",
+            f"{peaks[1]:.0f}",
+        )
+        row(name, file, *figures, "yes" if ours == theirs else "NO")
         missed += [name] if ours != theirs or peaks[0] > 1.5 * limit else []
     if missed:
         raise SystemExit(f"past the limit, or different: {', '.join(missed)}")

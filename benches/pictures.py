@@ -1,4 +1,4 @@
-"""Time the picture and the report of sweeps of 10,000 variants.
+"""Times the picture and report of 10,000 variants: `python pictures.py FOLDER --sheaf PATH`.
 
 It also needs Playwright for Python, and `chromium` on the PATH.
 """
@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import Sheaf
+from measure import Sheaf, header, row
 from playwright.sync_api import Browser, sync_playwright
 
 DATA = Path(__file__).resolve().parent.parent / "examples/data"
@@ -39,9 +39,9 @@ def seconds_to_open(browser: Browser, report: Path) -> float:
     return seconds
 
 
-def main(sheaf: Sheaf) -> None:
-    print("| Sweep | Boxes | `plan -o` | `run` | `run --report` | Size | Opens in |")
-    print("|---|---|---|---|---|---|---|")
+def main() -> None:
+    sheaf = Sheaf.from_arguments(__doc__)
+    header("Sweep", "Boxes", "`plan -o`", "`run`", "`run --report`", "Size", "Opens in")
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         picture, report = Path(scratch) / "plan.svg", Path(scratch) / "report.html"
@@ -50,10 +50,10 @@ def main(sheaf: Sheaf) -> None:
             boxes = picture.read_text().count('class="card"')
             plain, reported = sheaf.once(pipeline), sheaf.once(pipeline, "--report", str(report))
             opened = statistics.median(seconds_to_open(browser, report) for _ in range(3))
-            times = " | ".join(f"{run.seconds:.2f} s" for run in (drawn, plain, reported))
+            times = [f"{run.seconds:.2f} s" for run in (drawn, plain, reported)]
             size = report.stat().st_size / 1e6
-            print(f"| {name} | {boxes} | {times} | {size:.1f} MB | {opened:.2f} s |")
+            row(name, boxes, *times, f"{size:.1f} MB", f"{opened:.2f} s")
 
 
 if __name__ == "__main__":
-    main(Sheaf.from_arguments(__doc__))
+    main()

@@ -13,7 +13,7 @@ from typing import Any
 
 import lightgbm
 import polars as pl
-from measure import Sheaf
+from measure import Sheaf, header, row
 from peers.tables import CATEGORIES, encoded, flights
 from sklearn.linear_model import LogisticRegression
 
@@ -41,8 +41,10 @@ def resident_milliseconds(sheaf: Sheaf, model: Path, data: Path) -> float:
     pipe, times = subprocess.PIPE, []
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, bufsize=1) as process:
         assert process.stdin and process.stdout
-        for row in pl.read_csv(data, infer_schema_length=10_000).head(2000).iter_rows(named=True):
-            line, start = json.dumps(row) + "\n", time.perf_counter()
+        for record in (
+            pl.read_csv(data, infer_schema_length=10_000).head(2000).iter_rows(named=True)
+        ):
+            line, start = json.dumps(record) + "\n", time.perf_counter()
             process.stdin.write(line)
             assert "prediction" in process.stdout.readline()
             times.append(time.perf_counter() - start)
@@ -57,25 +59,21 @@ def main() -> None:
         "logistic": encoded(LogisticRegression(), x),
         "boost": lightgbm.LGBMClassifier(verbose=-1),
     }
-    print(
-        "| Model | sheaf | Peer | Peak MB | At 10x the rows | Resident, a row |\n"
-        + "|---" * 6
-        + "|"
-    )
+    header("Model", "sheaf", "Peer", "Peak MB", "At 10x the rows", "Resident, a row")
     with tempfile.TemporaryDirectory() as scratch:
         model, out, large = (Path(scratch) / name for name in ("m.model", "out.csv", "large.csv"))
-        header, rows = data.read_text().split("\n", 1)
-        large.write_text(f"{header}\n{rows * 10}")
+        names, rows = data.read_text().split("\n", 1)
+        large.write_text(f"{names}\n{rows * 10}")
         for name, steps in MODELS.items():
             sheaf.once(f"{START} | {steps} | fit | save('{model}')")
             runs = [sheaf.command("predict", model, data, "-o", out) for _ in range(3)]
             more = sheaf.command("predict", model, large, "-o", out)
             peer = peers[name].fit(x, delay > 15)
             theirs = median(peer_seconds(peer, data, out) for _ in range(3))
-            seconds = f"{median(run.seconds for run in runs):.2f} s | {theirs:.2f} s"
-            memory = f"{runs[0].megabytes:.0f} | {more.megabytes:.0f}"
+            seconds = f"{median(run.seconds for run in runs):.2f} s", f"{theirs:.2f} s"
+            memory = f"{runs[0].megabytes:.0f}", f"{more.megabytes:.0f}"
             resident = resident_milliseconds(sheaf, model, data)
-            print(f"| `{name}` | {seconds} | {memory} | {resident:.2f} ms |", flush=True)
+            row(f"`{name}`", *seconds, *memory, f"{resident:.2f} ms")
 
 
 if __name__ == "__main__":

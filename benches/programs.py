@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 
 import polars as pl
-from measure import Sheaf
+from measure import Sheaf, header, row
 
 HERE = Path(__file__).resolve().parent
 LINES, LINES_ONE_BY_ONE = 200_000, 300
@@ -43,12 +43,12 @@ def piped(command: list[str], source: Path, out: Path) -> float:
 def mecab(sheaf: Sheaf, scratch: Path) -> None:
     """Each line is three of the example's sentences, drawn at random."""
     with (HERE.parent / "examples/programs/sentences.csv").open() as file:
-        sentences = [row["text"] for row in csv.DictReader(file)]
+        sentences = [record["text"] for record in csv.DictReader(file)]
     draw = random.Random(0)
     lines = ["".join(draw.choices(sentences, k=3)) + "\n" for _ in range(LINES)]
     source, direct, out = scratch / "in.txt", scratch / "direct.txt", scratch / "out.csv"
     source.write_text("".join(lines))
-    print("| mecab | sheaf | One pipe | A process for each line |\n" + "|---" * 4 + "|")
+    header("mecab", "sheaf", "One pipe", "A process for each line")
     for args, end, ending in [(["-Owakati"], "", "\n"), ([], ", end: 'EOS'", "\nEOS\n")]:
         command = ["mecab", *args]
         step = f"exec('mecab', args: {args}{end})"
@@ -59,8 +59,8 @@ def mecab(sheaf: Sheaf, scratch: Path) -> None:
         for line in lines[:LINES_ONE_BY_ONE]:
             subprocess.run(command, input=line.encode(), capture_output=True, check=True)
         each = (time.perf_counter() - start) * LINES / LINES_ONE_BY_ONE
-        cells = f"{ours:.2f} s | {pipe:.2f} s | {each:.0f} s, from {LINES_ONE_BY_ONE} lines"
-        print(f"| `{' '.join(command)}` | {cells} |", flush=True)
+        cells = f"{ours:.2f} s", f"{pipe:.2f} s", f"{each:.0f} s, from {LINES_ONE_BY_ONE} lines"
+        row(f"`{' '.join(command)}`", *cells)
 
 
 def sweep(sheaf: Sheaf, name: str, data: Path | str, target: str, steps: str, grid: list) -> None:
@@ -76,9 +76,9 @@ def sweep(sheaf: Sheaf, name: str, data: Path | str, target: str, steps: str, gr
     whole = time.perf_counter() - start
     search, *scores = map(float, ran.stdout.split())
     rows = zip(csv.DictReader(ours.output.splitlines()), scores, strict=True)
-    gap = max(abs(float(row["accuracy"]) - score) for row, score in rows)
-    cells = f"{ours.seconds:.1f} s | {search:.1f} s | {whole:.1f} s | {gap:.0e}"
-    print(f"| `{name}` on {Path(data).name} | {cells} |", flush=True)
+    gap = max(abs(float(own["accuracy"]) - score) for own, score in rows)
+    cells = f"{ours.seconds:.1f} s", f"{search:.1f} s", f"{whole:.1f} s", f"{gap:.0e}"
+    row(f"`{name}` on {Path(data).name}", *cells)
 
 
 def main() -> None:
@@ -87,9 +87,7 @@ def main() -> None:
     if only in "mecab":
         with tempfile.TemporaryDirectory() as scratch:
             mecab(sheaf, Path(scratch))
-    print(
-        "\n| Sweep | sheaf | GridSearchCV | With its imports | Largest gap |\n" + "|---" * 5 + "|"
-    )
+    header("Sweep", "sheaf", "GridSearchCV", "With its imports", "Largest gap")
     for case in SWEEPS:
         if only in case[0]:
             sweep(sheaf, *case)

@@ -8,7 +8,7 @@ import pty
 import subprocess
 import time
 
-from measure import Sheaf, workload
+from measure import Sheaf, header, row, workload
 
 WORKLOADS = ("svm", "bayes", "forest", "boost")
 RUNS = 3
@@ -47,14 +47,14 @@ def drain(screen: int) -> None:
 
 def main() -> None:
     sheaf = Sheaf.from_arguments(__doc__)
-    print("| Workload | With progress | `--quiet` |\n|---|---|---|")
+    header("Workload", "With progress", "`--quiet`")
     for name in WORKLOADS:
         pairs = [
             [seconds_on_terminal(sheaf, workload(name), *options) for options in ([], ["--quiet"])]
             for _ in range(RUNS)
         ]
         shown, quiet = map(min, zip(*pairs, strict=True))
-        print(f"| `{name}` | {shown:.2f} s | {quiet:.2f} s |", flush=True)
+        row(f"`{name}`", f"{shown:.2f} s", f"{quiet:.2f} s")
 
 
 if __name__ == "__main__":

@@ -5,26 +5,19 @@ sheaf's time is that of its whole process. A peer's leaves out starting Python a
 
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
 import duckdb
-from measure import Measured, Sheaf
+from measure import Measured, Sheaf, header, row, timed
 from sklearn.datasets import load_svmlight_file
 
 RUNS = 7
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
 def show(task: str, ours: Measured, peer: str, theirs: float) -> None:
-    times = f"{ours.seconds:.2f} s | {ours.megabytes:.0f} | {peer} | {theirs:.2f} s"
-    print(f"| {task} | {times} | {ours.seconds / theirs:.2f} |", flush=True)
+    times = f"{ours.seconds:.2f} s", f"{ours.megabytes:.0f}", peer, f"{theirs:.2f} s"
+    row(task, *times, f"{ours.seconds / theirs:.2f}")
 
 
 def csv_to_parquet(sheaf: Sheaf, scratch: Path) -> None:
@@ -34,7 +27,7 @@ def csv_to_parquet(sheaf: Sheaf, scratch: Path) -> None:
     for _ in range(RUNS):
         runs.append(sheaf.once(f"read('flights.csv') | write('{ours}')"))
         with duckdb.connect() as connection:
-            peer.append(seconds(lambda: connection.execute(copy)))
+            peer.append(timed(lambda: connection.execute(copy)))
     differing = f"(from '{ours}' except all from '{theirs}') union all "
     differing += f"(from '{theirs}' except all from '{ours}')"
     assert not duckdb.sql(differing).fetchall(), "the two files hold different rows"
@@ -53,7 +46,7 @@ def libsvm(sheaf: Sheaf) -> None:
 
 def main() -> None:
     sheaf = Sheaf.from_arguments(__doc__)
-    print("| Task | sheaf | Peak MB | Peer | Its time | Ratio |\n" + "|---" * 6 + "|")
+    header("Task", "sheaf", "Peak MB", "Peer", "Its time", "Ratio")
     with tempfile.TemporaryDirectory() as scratch:
         csv_to_parquet(sheaf, Path(scratch))
     libsvm(sheaf)

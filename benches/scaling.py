@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from measure import Measured, Sheaf, workload
+from measure import Measured, Sheaf, header, row, workload
 
 FEATURES = """month, day, sched_dep_time, sched_arr_time, dep_delay, distance,
     temp, humid, wind_speed, precip, pressure, visib"""
@@ -33,9 +33,9 @@ def cases(sheaf: Sheaf) -> Iterator[tuple[str, Measured]]:
 
 
 def main() -> None:
-    print("| Run | Seconds | Peak MB |\n|---|---|---|")
+    header("Run", "Seconds", "Peak MB")
     for name, run in cases(Sheaf.from_arguments(__doc__)):
-        print(f"| {name} | {run.seconds:.2f} | {run.megabytes:.0f} |", flush=True)
+        row(name, f"{run.seconds:.2f}", f"{run.megabytes:.0f}")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import csv
 
-from measure import Sheaf, workload
+from measure import Sheaf, header, row, workload
 
 # For each workload: its metric, and each swept parameter's values in the grid and in a coarse one.
 SEARCHES = {
@@ -26,9 +26,7 @@ SEARCHES = {
 
 def main() -> None:
     sheaf = Sheaf.from_arguments(__doc__)
-    print(
-        "| Model | Search | Seconds | Of the grid's | Best | Off the grid's |\n" + "|---" * 6 + "|"
-    )
+    header("Model", "Search", "Seconds", "Of the grid's", "Best", "Off the grid's")
     for name, (metric, axes) in SEARCHES.items():
         results = []
         for search in ("grid", "halving", "refine"):
@@ -40,8 +38,8 @@ def main() -> None:
             best = float(next(csv.DictReader(run.output.splitlines()))[metric])
             results.append((run.seconds, best))
             share, gap = run.seconds / results[0][0], best / results[0][1] - 1
-            cells = f"{run.seconds:.1f} | {share:.0%} | {best:.4f} | {gap:+.2%}"
-            print(f"| `{name}` | {search} | {cells} |", flush=True)
+            cells = f"{run.seconds:.1f}", f"{share:.0%}", f"{best:.4f}", f"{gap:+.2%}"
+            row(f"`{name}`", search, *cells)
 
 
 if __name__ == "__main__":

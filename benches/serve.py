@@ -14,8 +14,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from cluster import header, row, server
-from measure import Sheaf, workload
+from measure import Sheaf, header, row, workload
 
 ALPHAS = [f"alpha={10 ** (-5 + 4 * n / 7):.3g}" for n in range(8)]
 WINDOW = 1.0
@@ -86,10 +85,10 @@ def main() -> None:
     sheaf = Sheaf.from_arguments(__doc__)
     os.environ["SHEAF_TOKEN"] = secrets.token_hex()
     serve = ["serve", "--port", "0", "--root", str(sheaf.inputs), "--no-cache", "--window"]
-    with tempfile.TemporaryDirectory() as scratch, server(sheaf, *serve, f"{WINDOW}s") as (_, url):
+    with tempfile.TemporaryDirectory() as scratch, sheaf.server(*serve, f"{WINDOW}s") as (_, url):
         eight_clients(sheaf, url, Path(scratch))
         crowd(sheaf, url, Path(scratch) / "count.sheaf")
-    with server(sheaf, *serve, "0") as (pid, url):
+    with sheaf.server(*serve, "0") as (pid, url):
         growth(sheaf, pid, url)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 from lightgbm import LGBMClassifier
-from measure import Sheaf
+from measure import Sheaf, header, row
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
@@ -67,7 +67,7 @@ def peer(model: Any, path: Path) -> tuple[float, float]:
 def main() -> None:
     sheaf = Sheaf.from_arguments(__doc__)
     warnings.simplefilter("ignore")
-    print("| Data | Fit | sheaf | Peer | Score | Peer's |\n" + "|---" * 6 + "|")
+    header("Data", "Fit", "sheaf", "Peer", "Score", "Peer's")
     for data, steps, metric, model in FITS:
         table = f'table = read("{data}") | {FLIGHTS if data == "flights.csv" else "skip"}'
         split = "filter(fold > 0) | drop(fold) | target(label) | holdout(table | filter(fold = 0))"
@@ -75,8 +75,8 @@ def main() -> None:
         score = float(next(csv.DictReader(run.output.splitlines()))[metric])
         seconds, theirs = peer(model, sheaf.inputs / data)
         name = steps.removeprefix(f"{SCALE} | ").replace("|", "then")
-        cells = f"{run.seconds:.2f} | {seconds:.2f} | {score:.4f} | {theirs:.4f}"
-        print(f"| {data} | `{name}` | {cells} |", flush=True)
+        cells = f"{run.seconds:.2f}", f"{seconds:.2f}", f"{score:.4f}", f"{theirs:.4f}"
+        row(data, f"`{name}`", *cells)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import argparse
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,8 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import sheaf
-from cluster import header, row
-from measure import workload
+from measure import header, row, timed, workload
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -24,12 +22,7 @@ t | target(late) | scale(numeric()) | logistic | fit | save($out)"""
 
 
 def milliseconds(call: Callable[[], object], repeats: int = 3) -> str:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return f"{statistics.median(times) * 1000:,.2f}"
+    return f"{statistics.median(timed(call) for _ in range(repeats)) * 1000:,.2f}"
 
 
 def runs(inputs: Path) -> None:
