@@ -9,6 +9,7 @@ pub mod gaussian;
 mod real;
 
 use crate::tally::Table;
+use crate::vector::softmax;
 
 /// The log of each class's share of the rows, or of an equal share, but for a constant.
 fn log_priors(table: &Table, is_fitted: bool) -> Vec<f64> {
@@ -27,10 +28,6 @@ fn best_class(scores: impl Iterator<Item = f64>, table: &Table) -> u32 {
 fn push_probabilities(scores: impl Iterator<Item = f64>, classes: usize, out: &mut Vec<f64>) {
     let start = out.len();
     out.extend(scores);
-    let row = &mut out[start..];
-    let highest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    row.iter_mut().for_each(|score| *score = (*score - highest).exp());
-    let sum: f64 = row.iter().sum();
-    row.iter_mut().for_each(|score| *score /= sum);
+    softmax(&mut out[start..]);
     out.resize(start + classes, 0.0);
 }

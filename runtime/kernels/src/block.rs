@@ -27,6 +27,34 @@ pub enum Values<'a> {
     Sparse { offsets: &'a [i32], indices: &'a [u32], values: &'a [f64] },
 }
 
+/// What a kernel makes for [`Values::Sparse`] to borrow.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SparseRows {
+    pub offsets: Vec<i32>,
+    pub indices: Vec<u32>,
+    pub values: Vec<f64>,
+}
+
+impl Default for SparseRows {
+    fn default() -> Self {
+        Self { offsets: vec![0], indices: Vec::new(), values: Vec::new() }
+    }
+}
+
+impl SparseRows {
+    /// Adds an entry to the row that [`Self::end_row`] will end.
+    #[inline]
+    pub(crate) fn push(&mut self, index: u32, value: f64) {
+        self.indices.push(index);
+        self.values.push(value);
+    }
+
+    #[inline]
+    pub(crate) fn end_row(&mut self) {
+        self.offsets.push(self.values.len() as i32);
+    }
+}
+
 /// A column has the same kind of number in every block.
 #[derive(Clone, Copy, Debug)]
 pub enum Numbers<'a> {

@@ -4,7 +4,7 @@ use faer::Mat;
 
 use crate::design::Spread;
 use crate::design::columns::Columns;
-use crate::design::vector::add_scaled;
+use crate::vector::add_scaled;
 
 /// A convex quadratic, seen from a point that moves one coordinate at a time.
 pub trait Quadratic {

@@ -9,7 +9,6 @@ mod model;
 pub(crate) mod panel;
 pub(crate) mod sample;
 pub(crate) mod tile;
-pub(crate) mod vector;
 
 use std::ops::Range;
 
@@ -20,10 +19,10 @@ pub use model::{Linear, Predictor, Unfit};
 use panel::Panel;
 pub use tile::widths;
 use tile::{Lanes, Layout, Tile};
-use vector::{add_scaled, dot, sum_pairs};
 
 use crate::block::{Block, Values};
-use crate::design::vector::wide;
+use crate::vector::{add_scaled, dot, sum_pairs};
+use crate::vectorized;
 
 pub struct Design<'a> {
     pub(crate) blocks: &'a [Block<'a>],
@@ -201,7 +200,7 @@ impl<'a> Design<'a> {
         let start = || vec![[0.0; 2]; width + 1];
         let pieces = self.fold(0, start, |sums, tile, rows| {
             let weights = &weights[rows];
-            wide!(for (j, [sum, squares]) in sums[..dense].iter_mut().enumerate() {
+            vectorized!(for (j, [sum, squares]) in sums[..dense].iter_mut().enumerate() {
                 let column = tile.dense.column(j, weights.len());
                 *sum += sum_pairs(column, weights, |x, weight| x * weight);
                 *squares += sum_pairs(column, weights, |x, weight| x * weight * x);

@@ -11,8 +11,9 @@ use std::ops::Range;
 use faer::Mat;
 
 use crate::block::{Affine, Block, Feature, Numbers, Values};
-use crate::design::vector::wide;
-use crate::design::{Linear, Unfit, tile, vector::dot};
+use crate::design::{Linear, Unfit, tile};
+use crate::vector::dot;
+use crate::vectorized;
 
 /// Past these many columns, or sparse columns, a solver is better off reading the rows.
 pub const MOST_COLUMNS: usize = 4097;
@@ -85,6 +86,11 @@ impl Gram {
     /// Whether the features are narrow, and their sums are there.
     pub fn is_held(&self) -> bool {
         self.has_sums() && is_narrow(&self.widths, &self.sparse)
+    }
+
+    /// Whether it is held, and is not far larger than its rows.
+    pub fn is_tall(&self) -> bool {
+        self.is_held() && !is_short(self.rows, self.width())
     }
 
     fn has_sums(&self) -> bool {
@@ -163,7 +169,7 @@ impl Gram {
         let gaps: Vec<_> = (0..self.pivots.len()).map(gap).collect();
         let share = other.weight / (self.weight + other.weight);
         let between = self.weight * share;
-        wide!(for (i, gap) in gaps.iter().enumerate() {
+        vectorized!(for (i, gap) in gaps.iter().enumerate() {
             let row = triangle(i)..triangle(i + 1);
             let pairs = self.products[row.clone()].iter_mut().zip(&other.products[row]);
             for ((ours, theirs), other_gap) in pairs.zip(&gaps) {

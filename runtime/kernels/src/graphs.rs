@@ -12,10 +12,7 @@ pub mod paths;
 
 use std::ops::Range;
 
-use bytemuck::Pod;
 use rayon::prelude::*;
-
-use crate::simd::prefetch;
 
 /// Both ends of every edge have a 32-bit number.
 pub const MAX_EDGES: usize = i32::MAX as usize;
@@ -115,12 +112,4 @@ impl Graph<'_> {
 #[inline(always)]
 fn arcs(starts: &[u32], vertex: usize) -> Range<usize> {
     starts[vertex] as usize..starts[vertex + 1] as usize
-}
-
-/// Starts loading an item into the cache, if there is such an item.
-#[inline(always)]
-fn load_ahead<T: Pod>(items: &[T], at: usize) {
-    if let Some(item) = items.get(at) {
-        prefetch(bytemuck::bytes_of(item));
-    }
 }

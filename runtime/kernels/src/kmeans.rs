@@ -6,6 +6,7 @@
 
 mod assign;
 mod centres;
+mod least;
 mod per_row;
 mod run;
 mod screen;
@@ -19,7 +20,8 @@ use rayon::prelude::*;
 
 use self::assign::{Bounds, Goal, UNASSIGNED, assign};
 pub use self::centres::Centres;
-pub use self::per_row::{Least, PerRow, Tape};
+pub use self::least::Least;
+pub use self::per_row::{PerRow, Tape};
 use self::run::Run;
 use crate::matrix::Matrix;
 use crate::random::Random;

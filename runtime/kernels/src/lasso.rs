@@ -9,9 +9,9 @@ use rayon::prelude::*;
 
 use crate::descent::{OnColumns, OnMatrix, Penalty, Progress, Quadratic, round};
 use crate::design::columns::Columns;
-use crate::design::vector::{add_scaled, dot, largest};
 use crate::design::{Design, Linear, Unfit};
-use crate::gram::{Gram, is_short};
+use crate::gram::Gram;
+use crate::vector::{add_scaled, dot, largest};
 
 /// The rounds after which a descent counts as slow, and tries a [`leap`].
 const FIRST_LEAP: usize = 5;
@@ -28,12 +28,8 @@ pub struct Variant {
     pub tol: f64,
 }
 
-/// Whether [`from_gram`] is the better way. If not, use [`from_rows`].
-pub fn suits_gram(gram: &Gram) -> bool {
-    gram.is_held() && !is_short(gram.rows, gram.width())
-}
-
-/// A model per variant. The last feature of `gram` is the target.
+/// A model per variant. The last feature of `gram` is the target. Unless [`Gram::is_tall`],
+/// [`from_rows`] is the better way.
 pub fn from_gram(gram: &Gram, variants: &[Variant]) -> Result<Vec<Linear>, Unfit> {
     let (matrix, (side, squares)) = (gram.square(gram.width() - 1)?, gram.target());
     let fit = |variant: &Variant| {

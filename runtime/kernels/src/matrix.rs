@@ -10,7 +10,8 @@ use std::ops::Range;
 pub use self::builder::MatrixBuilder;
 use crate::block::Block;
 use crate::layout::Layout;
-use crate::simd::{Aligned, LINE, prefetch, sum_pairs, vectorized};
+use crate::simd::{Aligned, LINE, prefetch, sum_pairs};
+use crate::vectorized;
 
 /// How many rows are read at a time: a multiple of the height of every tile of a product.
 const RUN: usize = 96;
@@ -231,26 +232,18 @@ impl Matrix {
     pub fn squared_norms(&self) -> Vec<f32> {
         let mut norms = Vec::with_capacity(self.rows);
         self.for_each_run(0..self.rows, |_, rows| {
-            vectorized(
-                #[inline(always)]
-                || {
-                    for row in rows {
-                        norms.push(row.squared_norm());
-                    }
-                },
-            )
+            vectorized!(for row in rows {
+                norms.push(row.squared_norm());
+            })
         });
         norms
     }
 }
 
 fn scale_bytes(bytes: &[u8], factor: &[f32], offset: &[f32], out: &mut [f32]) {
-    vectorized(
-        #[inline(always)]
-        || {
-            for (((out, &x), factor), offset) in out.iter_mut().zip(bytes).zip(factor).zip(offset) {
-                *out = f32::from(x) * factor + offset;
-            }
-        },
-    )
+    vectorized!(for (((out, &x), factor), offset) in
+        out.iter_mut().zip(bytes).zip(factor).zip(offset)
+    {
+        *out = f32::from(x) * factor + offset;
+    })
 }

@@ -1,6 +1,6 @@
 //! What the metrics add up over rows.
 
-use crate::simd::vectorized;
+use crate::vectorized;
 
 /// For each class in turn, how many rows belong to it, are predicted to, and do both.
 pub fn confusion(actual: &[u32], predicted: &[u32], classes: usize) -> Vec<[u64; 3]> {
@@ -24,19 +24,16 @@ pub fn errors(actual: &[f64], predicted: &[f64]) -> [f64; 2] {
     const LANES: usize = 16;
     let ((a_lines, a_rest), (p_lines, p_rest)) =
         (actual.as_chunks::<LANES>(), predicted.as_chunks::<LANES>());
-    let lanes = vectorized(
-        #[inline(always)]
-        || {
-            let (mut squares, mut sizes) = ([0.0; LANES], [0.0; LANES]);
-            for (a, p) in a_lines.iter().zip(p_lines) {
-                for j in 0..LANES {
-                    squares[j] += (a[j] - p[j]) * (a[j] - p[j]);
-                    sizes[j] += (a[j] - p[j]).abs();
-                }
+    let lanes = vectorized!({
+        let (mut squares, mut sizes) = ([0.0; LANES], [0.0; LANES]);
+        for (a, p) in a_lines.iter().zip(p_lines) {
+            for j in 0..LANES {
+                squares[j] += (a[j] - p[j]) * (a[j] - p[j]);
+                sizes[j] += (a[j] - p[j]).abs();
             }
-            std::hint::black_box([squares, sizes])
-        },
-    );
+        }
+        std::hint::black_box([squares, sizes])
+    });
     let rest = a_rest.iter().zip(p_rest).map(|(a, p)| a - p);
     rest.fold(lanes.map(|lanes| lanes.iter().sum()), |[squares, sizes], error| {
         [squares + error * error, sizes + error.abs()]

@@ -6,10 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::distance::{CANCELLED, Norm};
+use crate::lists::Lists;
 use crate::matrix::{Matrix, Row};
 use crate::product::{Panels, multiply};
-use crate::simd::{Aligned, LINE, vectorized};
+use crate::simd::{Aligned, LINE};
 use crate::transpose::transpose;
+use crate::vectorized;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
@@ -31,9 +33,8 @@ pub struct Targets {
     norms: Vec<f32>,
     /// The dense columns, or all columns if the matrix is mostly dense.
     packs: Vec<Panels>,
-    /// Otherwise the sparse entries as (target, value), by column, and where each column's start.
-    postings: Vec<(u32, f32)>,
-    starts: Vec<usize>,
+    /// Otherwise the sparse entries as (target, value), by column.
+    postings: Lists<(u32, f32)>,
 }
 
 impl Targets {
@@ -58,8 +59,11 @@ impl Targets {
             packs.push(Panels::new(&vectors.collect::<Vec<_>>()));
         }
         norms.resize(chosen.len().next_multiple_of(LINE), 0.0);
-        let (postings, starts) = by_column(&entries, matrix.width());
-        Self { matrix, chosen, norms, packs, postings, starts }
+        let postings =
+            Lists::collect(if entries.is_empty() { 0 } else { matrix.width() }, |emit| {
+                entries.iter().for_each(|&(column, posting)| emit(column, posting));
+            });
+        Self { matrix, chosen, norms, packs, postings }
     }
 
     pub fn count(&self) -> usize {
@@ -92,8 +96,8 @@ impl Targets {
             }
         }
         for (row, out) in rows.iter().zip(out.chunks_mut(stride)) {
-            for (column, x) in row.entries().filter(|_| !self.postings.is_empty()) {
-                for &(target, y) in &self.postings[self.starts[column]..self.starts[column + 1]] {
+            for (column, x) in row.entries().filter(|_| self.postings.total() > 0) {
+                for &(target, y) in self.postings.of(column) {
                     out[target as usize] += x * y;
                 }
             }
@@ -117,22 +121,19 @@ impl Targets {
     fn turn_into_distances(&self, row: &Row, products: &mut [f32]) {
         let norm = row.squared_norm();
         let mut doubtful: Vec<Range<usize>> = Vec::new();
-        vectorized(
-            #[inline(always)]
-            || {
-                let parts = products.chunks_mut(TILE).zip(self.norms.chunks(TILE));
-                for (part, (products, norms)) in parts.enumerate() {
-                    let mut cancelled = 0;
-                    for (out, other) in products.iter_mut().zip(norms) {
-                        *out = (norm + other) - 2.0 * *out;
-                        cancelled |= u32::from(*out < CANCELLED * (norm + other));
-                    }
-                    if cancelled != 0 {
-                        doubtful.push(part * TILE..self.count().min((part + 1) * TILE));
-                    }
+        vectorized!({
+            let parts = products.chunks_mut(TILE).zip(self.norms.chunks(TILE));
+            for (part, (products, norms)) in parts.enumerate() {
+                let mut cancelled = 0;
+                for (out, other) in products.iter_mut().zip(norms) {
+                    *out = (norm + other) - 2.0 * *out;
+                    cancelled |= u32::from(*out < CANCELLED * (norm + other));
                 }
-            },
-        );
+                if cancelled != 0 {
+                    doubtful.push(part * TILE..self.count().min((part + 1) * TILE));
+                }
+            }
+        });
         let is_cancelled = |&t: &usize| products[t] < CANCELLED * (norm + self.norms[t]);
         let close: Vec<usize> = doubtful.into_iter().flatten().filter(is_cancelled).collect();
         let mut buffer = Aligned::default();
@@ -143,24 +144,6 @@ impl Targets {
             }
         }
     }
-}
-
-/// Sorts `entries` by column, keeping their order within one. Also gives where each column starts.
-fn by_column(entries: &[(usize, (u32, f32))], width: usize) -> (Vec<(u32, f32)>, Vec<usize>) {
-    if entries.is_empty() {
-        return Default::default();
-    }
-    let mut starts = vec![0; width + 1];
-    entries.iter().for_each(|(column, _)| starts[*column] += 1);
-    for column in 1..=width {
-        starts[column] += starts[column - 1];
-    }
-    let mut postings = vec![(0, 0.0); entries.len()];
-    for &(column, posting) in entries.iter().rev() {
-        starts[column] -= 1;
-        postings[starts[column]] = posting;
-    }
-    (postings, starts)
 }
 
 /// Adds `factor` times a tile's numbers for one target to `sums`.

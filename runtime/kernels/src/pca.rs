@@ -5,9 +5,9 @@ mod lanczos;
 
 use faer::{Mat, Side};
 
-use crate::design::vector::{dot, largest};
 use crate::design::{Design, Linear, Unfit};
-use crate::gram::{Gram, is_short};
+use crate::gram::Gram;
+use crate::vector::{dot, largest};
 
 /// Past this many columns, finding the leading components alone beats finding them all.
 const MOST_COLUMNS_IN_FULL: usize = 1280;
@@ -27,11 +27,7 @@ type Pair = (f64, Vec<f64>);
 /// Each variant's components, or why there are not as many as it asks for.
 pub type Found = Vec<Result<Linear, Unfit>>;
 
-/// Whether [`from_gram`] is the better way. If not, use [`from_rows`].
-pub fn suits_gram(gram: &Gram) -> bool {
-    gram.is_held() && !is_short(gram.rows, gram.width())
-}
-
+/// Unless [`Gram::is_tall`], [`from_rows`] is the better way.
 pub fn from_gram(gram: &Gram, wanted: &[Wanted]) -> Result<Found, Unfit> {
     let width = gram.width();
     let matrix = gram.square(width)?;

@@ -7,9 +7,9 @@ use faer::{Accum, ColRef, Mat, MatRef, Par, Side};
 use rayon::prelude::*;
 
 use crate::design::columns::{Column, Columns};
-use crate::design::vector::{add_scaled, dot};
 use crate::design::{Design, Linear, Unfit};
 use crate::gram::Gram;
+use crate::vector::{add_scaled, dot};
 
 /// Up to this many rows, their products with each other are cheap to factor.
 const MOST_DUAL_ROWS: usize = 2048;

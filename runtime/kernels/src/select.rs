@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
+use crate::block::SparseRows;
 use crate::entries::{Entries, Keys, Ranks};
 use crate::tally::Table;
-use crate::text::SparseRows;
 
 /// The chi-squared statistic, from a table of sums.
 pub fn chi_squared(table: &Table) -> Vec<u32> {

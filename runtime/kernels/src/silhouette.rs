@@ -6,7 +6,8 @@ use rayon::prelude::*;
 
 use crate::matrix::Matrix;
 use crate::pairwise::{Measure, TILE, Targets, add_tile};
-use crate::simd::{Aligned, vectorized};
+use crate::simd::Aligned;
+use crate::vectorized;
 
 /// Each clustering's mean silhouette. It has none unless it has from 2 to `rows - 1` clusters.
 pub fn silhouettes(matrix: Arc<Matrix>, clusterings: &[&[u32]]) -> Vec<Option<f64>> {
@@ -17,10 +18,7 @@ pub fn silhouettes(matrix: Arc<Matrix>, clusterings: &[&[u32]]) -> Vec<Option<f6
         let (own, mut buffer) = (first..rows.min(first + TILE), Aligned::default());
         let mut tile =
             targets.measure_tile(Measure::SquaredDistance, &matrix.read(own.clone(), &mut buffer));
-        vectorized(
-            #[inline(always)]
-            || tile.as_flattened_mut().iter_mut().for_each(|x| *x = x.sqrt()),
-        );
+        vectorized!(tile.as_flattened_mut().iter_mut().for_each(|x| *x = x.sqrt()));
         let sum = |(labels, sizes): (&&[u32], &Vec<f64>)| {
             let totals = totals_by_cluster(&tile, labels, sizes.len());
             let of_row =
@@ -47,14 +45,9 @@ fn sizes_of(labels: &[u32]) -> Vec<f64> {
 
 fn totals_by_cluster(tile: &[[f32; TILE]], labels: &[u32], clusters: usize) -> Vec<[f64; TILE]> {
     let mut totals = vec![[0.0; TILE]; clusters];
-    vectorized(
-        #[inline(always)]
-        || {
-            for (distances, &label) in tile.iter().zip(labels) {
-                add_tile(&mut totals[label as usize], 1.0, distances);
-            }
-        },
-    );
+    vectorized!(for (distances, &label) in tile.iter().zip(labels) {
+        add_tile(&mut totals[label as usize], 1.0, distances);
+    });
     totals
 }
 

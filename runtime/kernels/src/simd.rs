@@ -2,9 +2,11 @@
 //!
 //! The environment variable `SHEAF_SIMD` (`avx2` or `scalar`) caps the choice.
 
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::LazyLock;
 
+use bytemuck::Pod;
 use pulp::{Arch, Simd, WithSimd};
 
 static ARCH: LazyLock<Arch> = LazyLock::new(|| match std::env::var("SHEAF_SIMD").as_deref() {
@@ -20,20 +22,27 @@ pub fn dispatch<Op: WithSimd>(op: Op) -> Op::Output {
     ARCH.dispatch(op)
 }
 
-/// Lets the compiler use the widest vectors allowed for the plain loops in `work`. Mark the
-/// closure, and what it calls, `#[inline(always)]`.
+/// Evaluates an expression with its plain loops compiled for the widest vectors allowed. Mark what
+/// it calls `#[inline(always)]`.
+#[macro_export]
+macro_rules! vectorized {
+    ($work:expr) => {
+        $crate::simd::vectorized(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+
+/// [`vectorized!`](crate::vectorized) for a closure, which must be marked `#[inline(always)]` too.
 #[inline]
 pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     dispatch(work)
 }
 
-/// Whether AVX-512 is there and allowed.
-pub fn has_avx512() -> bool {
-    match *ARCH {
-        #[cfg(target_arch = "x86_64")]
-        Arch::V4(_) => true,
-        _ => false,
-    }
+/// The widest vectors allowed, for a kernel that names its instructions.
+pub(crate) fn arch() -> Arch {
+    *ARCH
 }
 
 /// Proof that the CPU multiplies and adds up vectors of bytes in one instruction (AVX-512 VNNI).
@@ -64,22 +73,33 @@ pub struct Line(pub [f32; LINE]);
 // SAFETY: a line is 64 bytes of floats with no padding, and any bits are a float.
 unsafe impl bytemuck::Zeroable for Line {}
 // SAFETY: as above.
-unsafe impl bytemuck::Pod for Line {}
+unsafe impl Pod for Line {}
 
 /// Numbers that start on a cache line, and fill a whole number of lines.
 #[derive(Clone, Debug, Default)]
-pub struct Aligned(Vec<Line>);
+pub struct Aligned<T = f32>(Vec<Line>, PhantomData<T>);
 
-impl Aligned {
+impl<T: Pod> Aligned<T> {
+    pub const PER_LINE: usize = size_of::<Line>() / size_of::<T>();
+
     pub fn zeros(len: usize) -> Self {
-        Self(vec![Line::default(); len.div_ceil(LINE)])
+        Self::filled(T::zeroed(), len)
+    }
+
+    #[inline(always)]
+    pub fn filled(value: T, len: usize) -> Self {
+        let mut line = Line::default();
+        bytemuck::cast_slice_mut(std::slice::from_mut(&mut line)).fill(value);
+        Self(vec![line; len.div_ceil(Self::PER_LINE)], PhantomData)
     }
 
     /// Makes room for at least `len` numbers.
     pub fn grow(&mut self, len: usize) {
-        self.0.resize(self.0.len().max(len.div_ceil(LINE)), Line::default());
+        self.0.resize(self.0.len().max(len.div_ceil(Self::PER_LINE)), Line::default());
     }
+}
 
+impl Aligned {
     pub fn lines(&self) -> &[Line] {
         &self.0
     }
@@ -89,18 +109,18 @@ impl Aligned {
     }
 }
 
-impl Deref for Aligned {
-    type Target = [f32];
+impl<T: Pod> Deref for Aligned<T> {
+    type Target = [T];
 
     #[inline(always)]
-    fn deref(&self) -> &[f32] {
+    fn deref(&self) -> &[T] {
         bytemuck::cast_slice(&self.0)
     }
 }
 
-impl DerefMut for Aligned {
+impl<T: Pod> DerefMut for Aligned<T> {
     #[inline(always)]
-    fn deref_mut(&mut self) -> &mut [f32] {
+    fn deref_mut(&mut self) -> &mut [T] {
         bytemuck::cast_slice_mut(&mut self.0)
     }
 }
@@ -168,5 +188,13 @@ pub fn prefetch(bytes: &[u8]) {
                 _line.as_ptr().cast(),
             );
         }
+    }
+}
+
+/// Starts loading an item into the cache, if there is such an item.
+#[inline(always)]
+pub fn load_ahead<T: Pod>(items: &[T], at: usize) {
+    if let Some(item) = items.get(at) {
+        prefetch(bytemuck::bytes_of(item));
     }
 }

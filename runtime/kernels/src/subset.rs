@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use crate::branch::{self, Found, Tree};
 use crate::design::Unfit;
-use crate::design::vector::wide;
 use crate::gram::Gram;
+use crate::vectorized;
 
 /// A column that the chosen ones explain to within this share of its variance adds nothing.
 const LEAST_PIVOT: f64 = 1e-11;
@@ -211,7 +211,7 @@ impl Tree for OfSize<'_> {
         if scratch.levels.len() == depth {
             scratch.levels.push(Level::default());
         }
-        wide!({
+        vectorized!({
             match &mut scratch.levels[..=depth] {
                 [.., parent, level] => level.descend(parent, path[depth].at),
                 root => root[0].clone_from(self.root),
@@ -236,7 +236,7 @@ impl Tree for OfSize<'_> {
         }
         // The last two levels are cheaper to try than to bound.
         level.squares(squares);
-        wide!(for at in 0..len {
+        vectorized!(for at in 0..len {
             let error = level.error - gain(squares[at], level.side[at]);
             if wanted == 1 {
                 found.offer(worth(error), &[choice(at)]);

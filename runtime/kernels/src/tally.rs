@@ -6,7 +6,7 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use crate::entries::{Entries, Keys, Ranks, SCRATCH_SLACK};
-use crate::simd::prefetch;
+use crate::simd::{load_ahead, prefetch};
 
 /// A table of more keys than this does not stay in the cache, so each is fetched some keys ahead.
 const CACHED_KEYS: usize = 1 << 19;
@@ -222,11 +222,12 @@ impl<const N: usize> Adder<N> {
         let (first, mut len) = (self.starts[class] as usize, self.len);
         let (ends, known, cells) = (&mut self.ends[..], &mut self.keys[..], &mut self.cells[..]);
         let is_large = ends.len() > CACHED_KEYS && self.ranks.listed.is_empty();
-        let fetch = |ends: &[u32], key: &u32| prefetch(bytemuck::bytes_of(&ends[*key as usize]));
-        keys.iter().take(if is_large { AHEAD } else { 0 }).for_each(|key| fetch(ends, key));
+        for &key in keys.iter().take(if is_large { AHEAD } else { 0 }) {
+            load_ahead(ends, key as usize);
+        }
         for (at, (&key, cell)) in keys.iter().zip(new).enumerate() {
             if is_large && let Some(coming) = keys.get(at + AHEAD) {
-                fetch(ends, coming);
+                load_ahead(ends, *coming as usize);
                 let sooner = ends[keys[at + AHEAD / 2] as usize].saturating_sub(1);
                 prefetch(bytemuck::cast_slice(&cells[sooner as usize]));
             }

@@ -1,6 +1,8 @@
-//! Sums over slices, in an order that vectorizes and that depends only on the length.
+//! Arithmetic on slices of f64. Sums go in an order that vectorizes and depends only on the length.
 
 use rayon::prelude::*;
+
+use crate::vectorized;
 
 /// Long vectors are worked on in parallel, in pieces of this length.
 const PIECE: usize = 1 << 15;
@@ -22,12 +24,12 @@ pub fn sum_pairs<A: Copy>(a: &[A], b: &[f64], term: impl Fn(A, f64) -> f64) -> f
 }
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    wide!(sum_pairs(a, b, |a, b| a * b))
+    vectorized!(sum_pairs(a, b, |a, b| a * b))
 }
 
 /// `to += factor * from`
 pub fn add_scaled(to: &mut [f64], factor: f64, from: &[f64]) {
-    wide!(for (to, from) in to.iter_mut().zip(from) {
+    vectorized!(for (to, from) in to.iter_mut().zip(from) {
         *to += factor * from;
     })
 }
@@ -49,13 +51,10 @@ pub fn long_add_scaled(to: &mut [f64], factor: f64, from: &[f64]) {
     pieces.for_each(|(to, from)| add_scaled(to, factor, from));
 }
 
-/// Evaluates an expression with its loops compiled for the widest vectors.
-macro_rules! wide {
-    ($work:expr) => {
-        $crate::simd::vectorized(
-            #[inline(always)]
-            || $work,
-        )
-    };
+/// Turns scores into probabilities.
+pub fn softmax(scores: &mut [f64]) {
+    let highest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    scores.iter_mut().for_each(|score| *score = (*score - highest).exp());
+    let sum: f64 = scores.iter().sum();
+    scores.iter_mut().for_each(|score| *score /= sum);
 }
-pub(crate) use wide;

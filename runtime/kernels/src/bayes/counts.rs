@@ -10,8 +10,8 @@
 use super::gains::for_each_row;
 use super::{best_class, log_priors, push_probabilities};
 use crate::entries::Entries;
-use crate::simd::vectorized;
 use crate::tally::Table;
+use crate::vectorized;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -124,25 +124,20 @@ impl Model<'_> {
     fn pick<const W: usize>(&self, lanes: &[&Smoothed], entries: &Entries) -> Vec<Vec<u32>> {
         let rounding = Rounding::new(lanes);
         let (mut picks, mut doubtful) = (Vec::with_capacity(entries.rows()), Vec::new());
-        vectorized(
+        vectorized!(for_each_row::<f32, W>(
+            self,
+            lanes,
+            entries,
             #[inline(always)]
-            || {
-                for_each_row::<f32, W>(
-                    self,
-                    lanes,
-                    entries,
-                    #[inline(always)]
-                    |row, scores, mass| {
-                        let (classes, leads) = leaders(scores);
-                        let margin = rounding.margin(entries.span(row).len(), mass);
-                        if !leads.iter().fold(true, |is_sure, lead| is_sure & (*lead > margin)) {
-                            doubtful.push(row);
-                        }
-                        picks.push(classes);
-                    },
-                )
+            |row, scores, mass| {
+                let (classes, leads) = leaders(scores);
+                let margin = rounding.margin(entries.span(row).len(), mass);
+                if !leads.iter().fold(true, |is_sure, lead| is_sure & (*lead > margin)) {
+                    doubtful.push(row);
+                }
+                picks.push(classes);
             },
-        );
+        ));
         self.exactly::<W>(lanes, &entries.take(&doubtful), &mut |at, scores| {
             let pick = |lane: usize| best_class(scores.iter().map(|class| class[lane]), self.table);
             picks[doubtful[at]] = std::array::from_fn(pick);
@@ -151,10 +146,9 @@ impl Model<'_> {
     }
 
     fn exactly<const W: usize>(&self, lanes: &[&Smoothed], entries: &Entries, visit: Visit<W>) {
-        vectorized(
-            #[inline(always)]
-            || for_each_row::<f64, W>(self, lanes, entries, |row, scores, _| visit(row, scores)),
-        );
+        vectorized!(for_each_row::<f64, W>(self, lanes, entries, |row, scores, _| visit(
+            row, scores
+        )));
     }
 }
 

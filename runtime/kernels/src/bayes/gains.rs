@@ -7,7 +7,7 @@
 use super::counts::{Kind, Model, Smoothed};
 use super::real::Real;
 use crate::entries::{Entries, Ranks, SCRATCH_SLACK};
-use crate::simd::{LINE, prefetch};
+use crate::simd::{Aligned, LINE, load_ahead, set_bits};
 
 /// Full rows are added this many numbers at a time, in registers.
 const STRIP: usize = 64;
@@ -30,10 +30,9 @@ impl Span {
 struct Gains<F, const W: usize> {
     /// One for each of the block's entries.
     spans: Vec<Span>,
-    /// Rows of `stride` numbers from `first` on, which starts a cache line. A strip may run past a
-    /// row's end, so there is room for one after the last.
-    full: Vec<F>,
-    first: usize,
+    /// Rows of `stride` numbers. A strip may run past a row's end, so there is room for one after
+    /// the last.
+    full: Aligned<F>,
     stride: usize,
     cells: Vec<[F; W]>,
     classes: Vec<u32>,
@@ -53,11 +52,10 @@ impl<F: Real, const W: usize> Gains<F, W> {
         // depends on the model alone, and so does the order of a row's additions.
         let (mut keys, mut before) = (Vec::new(), Vec::with_capacity(used.len()));
         let (mut rows, mut len) = (0, 0);
-        for (word, mut bits) in used.iter().copied().enumerate() {
+        for (word, bits) in used.iter().copied().enumerate() {
             before.push(keys.len());
-            while bits != 0 {
-                let key = ranks.key(word * 64 + bits.trailing_zeros() as usize);
-                bits &= bits - 1;
+            for bit in set_bits(bits) {
+                let key = ranks.key(word * 64 + bit);
                 let count = table.span(key).len() as u32;
                 let span = if count == 0 && !table.space.holds(key) {
                     Span { start: 0, len: Span::OUTSIDE }
@@ -79,10 +77,9 @@ impl<F: Real, const W: usize> Gains<F, W> {
         }
 
         let stride = (table.weights.len() * W).next_multiple_of(LINE);
-        let full = vec![F::from_f64(1.0); LINE + rows as usize * stride + STRIP];
-        let first = full.as_ptr().align_offset(LINE * size_of::<f32>()).min(LINE);
+        let full = Aligned::filled(F::from_f64(1.0), rows as usize * stride + STRIP);
         let (cells, classes) = (Vec::with_capacity(len as usize), Vec::with_capacity(len as usize));
-        let mut gains = Self { spans, full, first, stride, cells, classes };
+        let mut gains = Self { spans, full, stride, cells, classes };
         match model.kind {
             Kind::Multinomial => gains.fill(model, &keys, alphas, |sum, _, _| (sum, 0.0, 0.0)),
             Kind::Complement => gains.fill(model, &keys, alphas, |sum, all, _| (0.0, sum, all)),
@@ -109,9 +106,9 @@ impl<F: Real, const W: usize> Gains<F, W> {
     ) {
         let inverses = alphas.map(f64::recip);
         for (at, &(key, span)) in keys.iter().enumerate() {
-            let coming = keys.get(at + 8).map_or(0..0, |(key, _)| table.span(*key));
-            prefetch_first(&table.cells[coming.clone()]);
-            prefetch_first(&table.classes[coming]);
+            let coming = keys.get(at + 8).map_or(0, |(key, _)| table.span(*key).start);
+            load_ahead(&table.cells, coming);
+            load_ahead(&table.classes, coming);
             let (classes, sums) = (&table.classes[table.span(key)], &table.cells[table.span(key)]);
             let all = if *kind == Kind::Complement { sums.iter().sum() } else { 0.0 };
             for (&class, &sum) in classes.iter().zip(sums) {
@@ -125,7 +122,7 @@ impl<F: Real, const W: usize> Gains<F, W> {
                     ratios[lane] = F::from_f64((1.0 + a * inverses[lane]) * second);
                 }
                 if span.len == Span::FULL {
-                    let at = self.first + span.start as usize * self.stride + class as usize * W;
+                    let at = span.start as usize * self.stride + class as usize * W;
                     self.full[at..at + W].copy_from_slice(&ratios);
                 } else {
                     self.cells.push(ratios);
@@ -170,14 +167,14 @@ pub(super) fn for_each_row<F: Real, const W: usize>(
             }
             let x = if is_binary { f64::from(u8::from(x > 0.0)) } else { x };
             (sum, mass) = (sum + x, mass + x.abs());
-            full[fulls] = (gains.first + span.start as usize * gains.stride, F::from_f64(x));
+            full[fulls] = (span.start as usize * gains.stride, F::from_f64(x));
             partial[partials] = (span, F::from_f64(x));
             fulls += usize::from(span.len == Span::FULL);
             partials += usize::from((span.len != Span::FULL) & (span.len != 0));
         }
         for (span, _) in &partial[..partials] {
-            prefetch_first(&gains.cells[span.start as usize]);
-            prefetch_first(&gains.classes[span.start as usize..]);
+            load_ahead(&gains.cells[span.start as usize], 0);
+            load_ahead(&gains.classes, span.start as usize);
         }
 
         let sum = F::from_f64(sum);
@@ -209,12 +206,5 @@ pub(super) fn for_each_row<F: Real, const W: usize>(
 fn add_scaled<F: Real, const N: usize>(sums: &mut [F; N], terms: &[F; N], factor: F) {
     for at in 0..N {
         sums[at] = sums[at] + terms[at] * factor;
-    }
-}
-
-#[inline(always)]
-fn prefetch_first<T: bytemuck::Pod>(numbers: &[T]) {
-    if let Some(first) = numbers.first() {
-        prefetch(bytemuck::bytes_of(first));
     }
 }

@@ -1,8 +1,8 @@
 //! A copy of a design by column, for solvers that visit one column at a time.
 
 use super::Design;
-use super::vector::{dot, sum_pairs};
-use crate::design::vector::wide;
+use crate::vector::{dot, sum_pairs};
+use crate::vectorized;
 
 pub struct Columns {
     /// Column `j` holds `values[starts[j]..starts[j + 1]]`.
@@ -82,7 +82,7 @@ impl Column<'_> {
     pub fn add_weighted(self, to: &mut [f64], factor: f64, weights: &[f64]) {
         match self {
             Self::Dense(values) => {
-                wide!(for ((to, x), weight) in to.iter_mut().zip(values).zip(weights) {
+                vectorized!(for ((to, x), weight) in to.iter_mut().zip(values).zip(weights) {
                     *to += factor * x * weight;
                 })
             }

@@ -1,7 +1,7 @@
 //! Closes the gaps in a sparse feature whose indices are mostly unused, as hashed ones are, so that
 //! a model's size follows its data and not its largest index.
 
-use crate::block::{Block, Feature, Values};
+use crate::block::{Block, Feature, SparseRows, Values};
 use crate::layout::{Layout, Shape, distinct};
 
 /// A feature no wider than this is cheap to keep as it is.
@@ -12,14 +12,7 @@ const NARROW: usize = 1 << 16;
 pub struct Compaction(Vec<(usize, Layout)>);
 
 /// One block's renumbered features.
-pub struct Compacted(Vec<Renumbered>);
-
-struct Renumbered {
-    at: usize,
-    offsets: Vec<i32>,
-    indices: Vec<u32>,
-    values: Vec<f64>,
-}
+pub struct Compacted(Vec<(usize, SparseRows)>);
 
 impl Compaction {
     pub fn learn(blocks: &[Block]) -> Self {
@@ -57,18 +50,20 @@ impl Compaction {
         let renumber = |(at, layout): &(usize, Layout)| {
             let Feature { values, affine } = block.features[*at];
             let Values::Sparse { offsets, indices, values } = values else { return None };
-            let (mut ends, mut columns, mut kept) = (vec![0], Vec::new(), Vec::new());
+            let mut kept = SparseRows::default();
             for row in offsets[..=block.rows].windows(2) {
                 for entry in row[0] as usize..row[1] as usize {
                     let (index, value) = (indices[entry], values[entry]);
                     if let Some(column) = layout.places[0].column(index) {
-                        columns.push(column);
-                        kept.push(affine.map_or(value, |by| by.sparse(index as usize, value)));
+                        kept.push(
+                            column,
+                            affine.map_or(value, |by| by.sparse(index as usize, value)),
+                        );
                     }
                 }
-                ends.push(columns.len() as i32);
+                kept.end_row();
             }
-            Some(Renumbered { at: *at, offsets: ends, indices: columns, values: kept })
+            Some((*at, kept))
         };
         Compacted(self.0.iter().filter_map(renumber).collect())
     }
@@ -77,7 +72,7 @@ impl Compaction {
 impl Compacted {
     /// `block`, with these features in place of its own.
     pub fn within<'a>(&'a self, mut block: Block<'a>) -> Block<'a> {
-        for Renumbered { at, offsets, indices, values } in &self.0 {
+        for (at, SparseRows { offsets, indices, values }) in &self.0 {
             let values = Values::Sparse { offsets, indices, values };
             block.features[*at] = Feature { values, affine: None };
         }

@@ -5,58 +5,26 @@
 //! on which other columns there are, or on their order.
 
 use std::array::from_fn;
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::Range;
 
 use bytemuck::Pod;
 use pulp::{Simd, WithSimd};
 
-use crate::simd::dispatch;
+use crate::simd::{Aligned, arch, dispatch};
 
 /// Columns are read in whole runs of this many rows, so the rest of the last run must be zero.
 const RUN: usize = 32;
-const CACHE_LINE: usize = 64;
-
-/// Numbers that start on a cache line.
-pub struct Lined<T = f64> {
-    numbers: Vec<T>,
-    used: Range<usize>,
-}
-
-impl<T: Pod> Lined<T> {
-    pub fn zeros(len: usize) -> Self {
-        let line = CACHE_LINE / size_of::<T>();
-        let numbers = vec![T::zeroed(); len + line];
-        let start = numbers.as_ptr().align_offset(CACHE_LINE).min(line);
-        Self { numbers, used: start..start + len }
-    }
-}
-
-impl<T> Deref for Lined<T> {
-    type Target = [T];
-
-    #[inline(always)]
-    fn deref(&self) -> &[T] {
-        &self.numbers[self.used.clone()]
-    }
-}
-
-impl<T> DerefMut for Lined<T> {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.numbers[self.used.clone()]
-    }
-}
 
 pub struct Panel<T = f64> {
-    numbers: Lined<T>,
+    numbers: Aligned<T>,
     stride: usize,
 }
 
 impl<T: Pod> Panel<T> {
     pub fn new(columns: usize, rows: usize) -> Self {
         // A spare line keeps columns from competing for the same cache sets.
-        let stride = rows.next_multiple_of(RUN) + CACHE_LINE / size_of::<T>();
-        Self { numbers: Lined::zeros(columns * stride), stride }
+        let stride = rows.next_multiple_of(RUN) + Aligned::<T>::PER_LINE;
+        Self { numbers: Aligned::zeros(columns * stride), stride }
     }
 
     #[inline(always)]
@@ -134,33 +102,35 @@ impl<F: FnMut(usize, usize, f64)> WithSimd for Dots<'_, f64, F> {
 impl<F: FnMut(usize, usize, f64)> Dots<'_, i16, F> {
     /// Exact, for up to 32,768 rows of values that fit a byte.
     pub fn run(self) {
-        #[cfg(target_arch = "x86_64")]
-        {
-            use pulp::{cast, x86};
-            fn total<const N: usize>(sums: [i32; N]) -> f64 {
-                sums.iter().sum::<i32>().into()
-            }
-            if let Some(simd) = x86::V4::try_new() {
+        fn total<const N: usize>(sums: [i32; N]) -> f64 {
+            sums.iter().sum::<i32>().into()
+        }
+        match arch() {
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V4(simd) => {
                 let pairs = |a, b| simd.multiply_wrapping_add_adjacent_i16x32(a, b);
                 let add = |a, b, sum| simd.wrapping_add_i32x16(sum, pairs(a, b));
-                return simd.vectorize(
+                simd.vectorize(
                     #[inline(always)]
-                    || self.tiles(32, add, |sum| total::<16>(cast(sum))),
-                );
+                    || self.tiles(32, add, |sum| total::<16>(pulp::cast(sum))),
+                )
             }
-            if let Some(simd) = x86::V3::try_new() {
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V3(simd) => {
                 let pairs = |a, b| simd.multiply_wrapping_add_adjacent_i16x16(a, b);
                 let add = |a, b, sum| simd.wrapping_add_i32x8(sum, pairs(a, b));
-                return simd.vectorize(
+                simd.vectorize(
                     #[inline(always)]
-                    || self.tiles(16, add, |sum| total::<8>(cast(sum))),
-                );
+                    || self.tiles(16, add, |sum| total::<8>(pulp::cast(sum))),
+                )
+            }
+            _ => {
+                let add = |a: [i16; 4], b: [i16; 4], sum: [i32; 4]| {
+                    from_fn(|k| sum[k] + i32::from(a[k]) * i32::from(b[k]))
+                };
+                self.tiles(16, add, total)
             }
         }
-        let add = |a: [i16; 4], b: [i16; 4], sum: [i32; 4]| {
-            from_fn(|k| sum[k] + i32::from(a[k]) * i32::from(b[k]))
-        };
-        self.tiles(16, add, |sum| sum.iter().sum::<i32>().into());
     }
 }
 

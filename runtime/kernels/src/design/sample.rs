@@ -5,10 +5,9 @@
 //! the same number of rows, and rare categories, rare classes and outliers are kept whole.
 
 use super::Design;
-use crate::block::{Block, Feature, Number, Numbers, Values};
-use crate::design::vector::wide;
+use crate::block::{Block, Feature, Number, Numbers, SparseRows, Values};
 use crate::random::Random;
-use crate::with_numbers;
+use crate::{vectorized, with_numbers};
 
 const ROWS_PER_COLUMN: f64 = 64.0;
 const BLOCK_ROWS: usize = 4096;
@@ -17,13 +16,8 @@ pub struct Sample {
     /// The rows that were kept, in order.
     pub rows: Vec<usize>,
     pub weights: Vec<f64>,
-    features: Vec<Taken>,
-}
-
-struct Taken {
-    offsets: Vec<i32>,
-    indices: Vec<u32>,
-    values: Vec<f64>,
+    /// A dense feature has only `values`.
+    features: Vec<SparseRows>,
 }
 
 impl Sample {
@@ -43,7 +37,7 @@ impl Sample {
         let pieces = design.fold(0, Vec::new, |kept, tile, rows| {
             let mut shares: Vec<_> =
                 labels[rows.clone()].iter().map(|&c| class_weights[c as usize].recip()).collect();
-            wide!(for (j, share) in dense.iter().enumerate() {
+            vectorized!(for (j, share) in dense.iter().enumerate() {
                 for (sum, x) in shares.iter_mut().zip(tile.dense.column(j, rows.len())) {
                     *sum += x * x * share;
                 }
@@ -67,8 +61,8 @@ impl Sample {
     pub fn blocks<'a>(&'a self, design: &Design<'a>) -> Vec<Block<'a>> {
         let block = |start: usize| {
             let end = self.rows.len().min(start + BLOCK_ROWS);
-            let feature = |(like, taken): (&Feature<'a>, &'a Taken)| {
-                let Taken { offsets, indices, values } = taken;
+            let feature = |(like, taken): (&Feature<'a>, &'a SparseRows)| {
+                let SparseRows { offsets, indices, values } = taken;
                 let values = match like.values {
                     Values::Dense { width, .. } => {
                         let numbers = Numbers::F64(&values[start * width..end * width]);
@@ -87,8 +81,8 @@ impl Sample {
     }
 }
 
-fn take(design: &Design, feature: usize, mut rows: &[usize]) -> Taken {
-    let mut taken = Taken { offsets: vec![0], indices: Vec::new(), values: Vec::new() };
+fn take(design: &Design, feature: usize, mut rows: &[usize]) -> SparseRows {
+    let mut taken = SparseRows::default();
     let mut first = 0;
     for block in design.blocks {
         let inside;
@@ -100,10 +94,9 @@ fn take(design: &Design, feature: usize, mut rows: &[usize]) -> Taken {
                 }),
                 Values::Sparse { offsets, indices, values } => {
                     for entry in offsets[row] as usize..offsets[row + 1] as usize {
-                        taken.indices.push(indices[entry]);
-                        taken.values.push(values[entry]);
+                        taken.push(indices[entry], values[entry]);
                     }
-                    taken.offsets.push(taken.values.len() as i32);
+                    taken.end_row();
                 }
             }
         }

@@ -4,10 +4,11 @@
 
 use std::ops::Range;
 
-use super::panel::{Combine, Dots, Lined, Panel};
+use super::panel::{Combine, Dots, Panel};
 use crate::block::{Block, Number, Numbers, Values};
-use crate::design::vector::wide;
-use crate::with_numbers;
+use crate::simd::Aligned;
+use crate::vector::add_scaled;
+use crate::{vectorized, with_numbers};
 
 /// Where a block's features lie among a model's columns.
 #[derive(Clone, Debug)]
@@ -58,7 +59,7 @@ pub fn widths(block: &Block) -> Vec<usize> {
         Values::Dense { width, .. } => width,
         Values::Sparse { offsets, indices, .. } => {
             let used = &indices[offsets[0] as usize..offsets[block.rows] as usize];
-            wide!(used.iter().copied().max()).map_or(0, |last| last as usize + 1)
+            vectorized!(used.iter().copied().max()).map_or(0, |last| last as usize + 1)
         }
     };
     block.features.iter().map(|feature| width(feature.values)).collect()
@@ -89,7 +90,7 @@ pub struct Lanes {
     /// Lane after lane.
     dense: Vec<f64>,
     /// Column after column, `stride` apart, so that an entry meets all the lanes in one place.
-    sparse: Lined,
+    sparse: Aligned<f64>,
     stride: usize,
 }
 
@@ -104,7 +105,7 @@ impl Lanes {
     pub fn zeros(layout: &Layout, count: usize) -> Self {
         let stride = stride(count);
         let (dense, sparse) = (count * layout.dense.len(), stride * layout.sparse_width());
-        Self { count, dense: vec![0.0; dense], sparse: Lined::zeros(sparse), stride }
+        Self { count, dense: vec![0.0; dense], sparse: Aligned::zeros(sparse), stride }
     }
 
     pub fn pack(layout: &Layout, lanes: &[&[f64]]) -> Self {
@@ -138,8 +139,8 @@ impl Lanes {
     }
 
     pub fn add(&mut self, other: &Self) {
-        super::vector::add_scaled(&mut self.dense, 1.0, &other.dense);
-        super::vector::add_scaled(&mut self.sparse, 1.0, &other.sparse);
+        add_scaled(&mut self.dense, 1.0, &other.dense);
+        add_scaled(&mut self.sparse, 1.0, &other.sparse);
     }
 }
 
@@ -171,14 +172,15 @@ pub struct Tile<'a> {
     pub entries: Vec<Entry>,
     /// A number per lane and row: what `multiply` gives and `accumulate` takes.
     pub margins: Panel,
-    by_row: Lined,
+    by_row: Aligned<f64>,
 }
 
 impl<'a> Tile<'a> {
     /// A tile with room for `rows` rows.
     pub fn new(layout: &'a Layout, rows: usize, lanes: usize) -> Self {
         let (dense, margins) = (Panel::new(layout.dense.len(), rows), Panel::new(lanes, rows));
-        let by_row = Lined::zeros(if layout.sparse.is_empty() { 0 } else { rows * stride(lanes) });
+        let by_row =
+            Aligned::zeros(if layout.sparse.is_empty() { 0 } else { rows * stride(lanes) });
         Self { layout, rows: 0, dense, entries: Vec::new(), margins, by_row }
     }
 
@@ -187,7 +189,7 @@ impl<'a> Tile<'a> {
         self.rows = rows.len();
         self.entries.clear();
         let (mut dense, mut sparse) = (0, 0);
-        wide!(for (feature, &width) in block.features.iter().zip(&self.layout.widths) {
+        vectorized!(for (feature, &width) in block.features.iter().zip(&self.layout.widths) {
             match feature.values {
                 Values::Dense { numbers, .. } => {
                     for j in 0..width {
@@ -302,7 +304,7 @@ pub fn scatter(
             }
         }
     }
-    wide!(match stride {
+    vectorized!(match stride {
         1 => run::<1>(entries, (from, to), 1, ends),
         4 => run::<4>(entries, (from, to), 1, ends),
         8 => run::<8>(entries, (from, to), 1, ends),

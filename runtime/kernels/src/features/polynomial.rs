@@ -3,7 +3,7 @@
 //! The terms of degree `d` that start with number `i` are that number times a tail of the terms of
 //! degree `d - 1`, so each term costs one multiplication.
 
-use crate::block::{Number, Values};
+use crate::block::{Number, SparseRows, Values};
 use crate::with_numbers;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,14 +13,6 @@ pub struct Polynomial {
     pub interaction_only: bool,
     /// The first term is the constant 1.
     pub include_bias: bool,
-}
-
-/// Rows of a sparse vector.
-#[derive(Debug, Default, PartialEq)]
-pub struct Entries {
-    pub lengths: Vec<usize>,
-    pub indices: Vec<u32>,
-    pub values: Vec<f64>,
 }
 
 impl Polynomial {
@@ -62,10 +54,10 @@ impl Polynomial {
     }
 
     /// The terms of the numbers that are not 0, at the places that [`Self::dense`] would give them.
-    /// A u32 must hold the number of terms.
-    pub fn sparse(self, columns: &[(Values, usize)], rows: usize) -> Entries {
+    /// A u32 must hold the number of terms, and an i32 that of the entries.
+    pub fn sparse(self, columns: &[(Values, usize)], rows: usize) -> SparseRows {
         let steps = self.steps(columns.iter().map(|(_, width)| width).sum());
-        let (mut out, mut numbers, mut terms) = (Entries::default(), Vec::new(), Vec::new());
+        let (mut out, mut numbers, mut terms) = (SparseRows::default(), Vec::new(), Vec::new());
         let bias = u32::from(self.include_bias);
         for row in 0..rows {
             let count = read_nonzeros(columns, row, &mut numbers);
@@ -76,9 +68,9 @@ impl Polynomial {
                     if degree == 1 { bias + place } else { steps[degree - 2][place as usize] };
                 (index + step, x * rest)
             });
-            out.lengths.push(terms.len());
             out.indices.extend(terms.iter().map(|term| term.0));
             out.values.extend(terms.iter().map(|term| term.1));
+            out.end_row();
         }
         out
     }

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use crate::block::{Number, Numbers};
 use crate::random::Random;
-use crate::simd::vectorized;
-use crate::with_numbers;
+use crate::simd::set_bits;
+use crate::{vectorized, with_numbers};
 
 /// How many values are drawn to guess where a rank lies.
 const SAMPLE: usize = 2048;
@@ -141,42 +141,35 @@ struct Band {
 impl Band {
     fn add<T: Number>(&mut self, values: &[T]) {
         let (low, high) = (self.low, self.high);
-        vectorized(
-            #[inline(always)]
-            || {
-                let [mut below, mut up_to_low, mut up_to_high] = self.counts;
-                for x in values.iter().map(|x| x.widen()) {
-                    below += usize::from(x < low);
-                    up_to_low += usize::from(x <= low);
-                    up_to_high += usize::from(x <= high);
+        vectorized!({
+            let [mut below, mut up_to_low, mut up_to_high] = self.counts;
+            for x in values.iter().map(|x| x.widen()) {
+                below += usize::from(x < low);
+                up_to_low += usize::from(x <= low);
+                up_to_high += usize::from(x <= high);
+            }
+            self.counts = [below, up_to_low, up_to_high];
+            for line in values.chunks(64).filter(|_| low < high) {
+                let mut inside = 0u64;
+                for (j, x) in line.iter().enumerate() {
+                    inside |= u64::from((low < x.widen()) & (x.widen() < high)) << j;
                 }
-                self.counts = [below, up_to_low, up_to_high];
-                for line in values.chunks(64).filter(|_| low < high) {
-                    let mut inside = 0u64;
-                    for (j, x) in line.iter().enumerate() {
-                        inside |= u64::from((low < x.widen()) & (x.widen() < high)) << j;
-                    }
-                    while inside != 0 {
-                        self.inside.push(line[inside.trailing_zeros() as usize].widen());
-                        inside &= inside - 1;
-                    }
+                for at in set_bits(inside) {
+                    self.inside.push(line[at].widen());
                 }
-            },
-        );
+            }
+        });
     }
 }
 
 fn count_present<T: Number>(values: &[T]) -> usize {
-    vectorized(
-        #[inline(always)]
-        || {
-            let mut present = 0;
-            for x in values {
-                present += usize::from(!x.widen().is_nan());
-            }
-            present
-        },
-    )
+    vectorized!({
+        let mut present = 0;
+        for x in values {
+            present += usize::from(!x.widen().is_nan());
+        }
+        present
+    })
 }
 
 /// One value from every `stride`, sorted. It is drawn at random, so that no period misleads it.

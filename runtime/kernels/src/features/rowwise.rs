@@ -2,7 +2,7 @@
 
 use crate::block::{Affine, Number, Numbers, Values};
 use crate::simd::vectorized;
-use crate::with_numbers;
+use crate::{vectorized, with_numbers};
 
 /// `change` of each number and its place in a row that is `width` long.
 #[inline(always)]
@@ -66,29 +66,23 @@ pub fn filled(values: Values, fills: &[f64], rest: f64) -> Vec<f64> {
 }
 
 pub fn has_missing(values: &[f64]) -> bool {
-    vectorized(
-        #[inline(always)]
-        || {
-            let mut any = false;
-            for x in values {
-                any |= x.is_nan();
-            }
-            any
-        },
-    )
+    vectorized!({
+        let mut any = false;
+        for x in values {
+            any |= x.is_nan();
+        }
+        any
+    })
 }
 
 pub fn widened(integers: &[i64]) -> Vec<f64> {
-    vectorized(
-        #[inline(always)]
-        || {
-            let mut out = vec![0.0; integers.len()];
-            for (out, &x) in out.iter_mut().zip(integers) {
-                *out = x as f64;
-            }
-            out
-        },
-    )
+    vectorized!({
+        let mut out = vec![0.0; integers.len()];
+        for (out, &x) in out.iter_mut().zip(integers) {
+            *out = x as f64;
+        }
+        out
+    })
 }
 
 /// Calls `visit` with the row and the value of each number that a column stores, in order.

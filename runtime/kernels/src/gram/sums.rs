@@ -7,10 +7,11 @@ use std::ops::Range;
 
 use super::{Gram, triangle};
 use crate::block::{Block, Number, Numbers, Values};
-use crate::design::panel::{Dots, Lined, Panel};
+use crate::design::panel::{Dots, Panel};
 use crate::design::tile::{Entry, append, load, one_per_row, scatter};
-use crate::design::vector::sum_pairs;
-use crate::design::vector::wide;
+use crate::simd::Aligned;
+use crate::vector::sum_pairs;
+use crate::vectorized;
 
 /// Floats are summed in runs of this many rows, whatever the width.
 const FLOAT_ROWS: usize = 256;
@@ -109,7 +110,7 @@ fn set_pivots(columns: &mut [Dense], rows: usize, weights: Option<&[f64]>) {
     let Some(counted) = weights.iter().position(|&weight| weight > 0.0) else { return };
     let total = sum_pairs(weights, weights, |weight, _| weight);
     let mut copy = Vec::new();
-    wide!(for column in columns {
+    vectorized!(for column in columns {
         let values = match column.source {
             (Numbers::F64(values), 1, _) => &values[..rows],
             source => {
@@ -129,7 +130,7 @@ fn add_bytes(raw: &mut [f64], columns: &[Dense], rows: usize) {
     for first in (0..rows).step_by(BYTE_ROWS) {
         let rows = BYTE_ROWS.min(rows - first);
         panel.resize(0, rows).fill(1);
-        wide!(for (at, column) in (1..).zip(columns) {
+        vectorized!(for (at, column) in (1..).zip(columns) {
             let to = panel.resize(at, rows);
             match column.source {
                 (Numbers::U8(from), 1, _) => {
@@ -156,13 +157,14 @@ fn add_floats(
     let stride = count.next_multiple_of(4);
     let mut panel = Panel::new(count, rows.min(FLOAT_ROWS));
     let sparse_width: usize = sparse.iter().map(|feature| feature.places.len()).sum();
-    let mut mixed = Lined::zeros(sparse_width * stride);
-    let mut by_row = Lined::zeros(if sparse_width > 0 { rows.min(FLOAT_ROWS) * stride } else { 0 });
+    let mut mixed = Aligned::zeros(sparse_width * stride);
+    let mut by_row =
+        Aligned::zeros(if sparse_width > 0 { rows.min(FLOAT_ROWS) * stride } else { 0 });
     let mut entries = Vec::new();
     let mut roots = [1.0; FLOAT_ROWS];
     for first in (0..rows).step_by(FLOAT_ROWS) {
         let rows = FLOAT_ROWS.min(rows - first);
-        wide!({
+        vectorized!({
             if let Some(weights) = weights {
                 roots.iter_mut().zip(&weights[first..]).for_each(|(root, x)| *root = x.sqrt());
             }
@@ -184,7 +186,7 @@ fn add_floats(
 
         entries.clear();
         let (mut column, mut single) = (0, true);
-        wide!(for feature in sparse {
+        vectorized!(for feature in sparse {
             let (offsets, width) = (&feature.offsets[first..=first + rows], feature.places.len());
             append(&mut entries, offsets, feature.entries, column, width as u32);
             single &= one_per_row(offsets);
@@ -198,7 +200,7 @@ fn add_floats(
         scatter(&entries, &by_row, &mut mixed, stride, |entry| (entry.row, entry.column));
         add_pairs(raw, count, &mut entries, single.then_some(rows));
     }
-    for (k, sums) in mixed.chunks_exact(stride).enumerate() {
+    for (k, sums) in mixed.chunks_exact(stride).take(sparse_width).enumerate() {
         raw[triangle(count + k)..][..count].copy_from_slice(&sums[..count]);
     }
 }

@@ -1,7 +1,8 @@
 //! Numbers the vertices again, in the order of a breadth-first search, so that a vertex's
 //! neighbours are near it in memory and mostly in the same core's cache.
 
-use super::{arcs, load_ahead};
+use super::arcs;
+use crate::simd::load_ahead;
 
 pub(super) struct Nearby {
     /// The vertices in their new order, and each one's place in it.

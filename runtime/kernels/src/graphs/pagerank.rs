@@ -14,7 +14,7 @@ use rayon::prelude::*;
 
 use super::nearby::Nearby;
 use super::{Graph, Lists, Weights, arcs};
-use crate::simd::vectorized;
+use crate::vectorized;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -143,10 +143,7 @@ impl Walk {
                     Some(own) => arriving.zip(&own[arcs]).fold(spread, |sum, (a, b)| sum + a * b),
                 };
             }
-            vectorized(
-                #[inline(always)]
-                || share_out(next, &before[first..], &self.totals[first..]),
-            )
+            vectorized!(share_out(next, &before[first..], &self.totals[first..]))
         };
         let sums: Vec<[f64; 2]> = next.par_chunks_mut(PIECE).enumerate().map(one).collect();
         self.shares[slot] = next;
@@ -190,18 +187,13 @@ fn add_terms(ranks: &mut [Vec<f64>], factors: &[[f64; STEPS]], terms: &[Vec<f64>
         pieces.iter_mut().zip(ranks.chunks_mut(PIECE)).for_each(|(all, r)| all.push((r, *factors)));
     }
     pieces.into_par_iter().enumerate().for_each(|(piece, variants)| {
-        vectorized(
-            #[inline(always)]
-            || {
-                for (ranks, factors) in variants {
-                    let terms = terms.each_ref().map(|term| &term[piece * PIECE..][..ranks.len()]);
-                    for (at, rank) in ranks.iter_mut().enumerate() {
-                        for slot in 0..STEPS {
-                            *rank += factors[slot] * terms[slot][at];
-                        }
-                    }
+        vectorized!(for (ranks, factors) in variants {
+            let terms = terms.each_ref().map(|term| &term[piece * PIECE..][..ranks.len()]);
+            for (at, rank) in ranks.iter_mut().enumerate() {
+                for slot in 0..STEPS {
+                    *rank += factors[slot] * terms[slot][at];
                 }
-            },
-        );
+            }
+        });
     });
 }

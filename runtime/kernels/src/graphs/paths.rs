@@ -12,8 +12,8 @@ use std::hint::select_unpredictable;
 
 use bytemuck::Pod;
 
-use super::{Graph, Weights, load_ahead};
-use crate::simd::set_bits;
+use super::{Graph, Weights};
+use crate::simd::{load_ahead, set_bits};
 
 /// A vertex that cannot be reached has [`Length::UNREACHED`].
 pub enum Distances {

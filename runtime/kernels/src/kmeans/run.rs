@@ -6,7 +6,8 @@ use super::assign::{Bounds, UNASSIGNED};
 use super::per_row::{Edit, PerRow};
 use super::{Centres, Nearest, Refill, Rows, Source, Variant, Weights};
 use crate::matrix::{Matrix, Row};
-use crate::simd::{Aligned, vectorized};
+use crate::simd::Aligned;
+use crate::vectorized;
 
 pub struct Run {
     pub centres: Centres,
@@ -126,19 +127,14 @@ impl Part<'_> {
         let mut buffer = Aligned::default();
         for moved in moved.chunks(32) {
             let rows = matrix.read(moved.iter().copied(), &mut buffer);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (&at, row) in moved.iter().zip(&rows) {
-                        let (to, weight) = (nearest[at].centre, weights.of(at));
-                        let from = std::mem::replace(&mut summed[at], to);
-                        if from != UNASSIGNED {
-                            self.clusters[from as usize].add(row, -weight);
-                        }
-                        self.clusters[to as usize].add(row, weight);
-                    }
-                },
-            );
+            vectorized!(for (&at, row) in moved.iter().zip(&rows) {
+                let (to, weight) = (nearest[at].centre, weights.of(at));
+                let from = std::mem::replace(&mut summed[at], to);
+                if from != UNASSIGNED {
+                    self.clusters[from as usize].add(row, -weight);
+                }
+                self.clusters[to as usize].add(row, weight);
+            });
         }
     }
 }

@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use crate::matrix::{Matrix, Row};
 use crate::product::{Panels, multiply, multiply_bytes};
-use crate::simd::{Aligned, ByteProducts, LINE, Line, sum_pairs, vectorized};
+use crate::simd::{Aligned, ByteProducts, LINE, Line, sum_pairs};
+use crate::vectorized;
 
 /// Narrower rows gain nothing from bytes, and the products of wider ones could overflow.
 const BYTE_WIDTHS: Range<usize> = 96..60_000;
@@ -64,28 +65,19 @@ impl<'a> Screened<'a> {
     pub fn new(matrix: &Matrix, rows: &[Row<'a>], buffer: &'a mut Aligned) -> Self {
         let mut facts = vec![Facts::default(); rows.len()];
         if byte_products(matrix.width(), matrix.dense_width()).is_none() {
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (facts, row) in facts.iter_mut().zip(rows) {
-                        *facts = Facts::exact(row);
-                    }
-                },
-            );
+            vectorized!(for (facts, row) in facts.iter_mut().zip(rows) {
+                *facts = Facts::exact(row);
+            });
             return Self { operands: rows.to_vec(), facts };
         }
         let words = matrix.width().div_ceil(4);
         *buffer = Aligned::zeros(rows.len() * words);
-        vectorized(
-            #[inline(always)]
-            || {
-                for ((facts, row), out) in facts.iter_mut().zip(rows).zip(buffer.chunks_mut(words))
-                {
-                    *facts = Facts::rounded(row.dense, 0, out);
-                    facts.squared_norm += Row::from_dense(row.unseen).squared_norm();
-                }
-            },
-        );
+        vectorized!(for ((facts, row), out) in
+            facts.iter_mut().zip(rows).zip(buffer.chunks_mut(words))
+        {
+            *facts = Facts::rounded(row.dense, 0, out);
+            facts.squared_norm += Row::from_dense(row.unseen).squared_norm();
+        });
         Self {
             operands: buffer.chunks(words).take(rows.len()).map(Row::from_dense).collect(),
             facts,

@@ -5,8 +5,8 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::assign::piece_rows;
-use super::per_row::{Least, PerRow, windows};
-use super::{Centres, Init, Rows, Source, Variant};
+use super::per_row::{PerRow, windows};
+use super::{Centres, Init, Least, Rows, Source, Variant};
 use crate::distance::CANCELLED;
 use crate::product::{Panels, multiply};
 use crate::random::Random;

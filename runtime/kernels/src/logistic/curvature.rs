@@ -8,9 +8,9 @@ use rayon::prelude::*;
 use super::loss::Problem;
 use crate::descent::{OnColumns, OnMatrix, Penalty, Progress, Quadratic, round};
 use crate::design::columns::Columns;
-use crate::design::vector::add_scaled;
 use crate::design::{Design, Unfit};
 use crate::gram::Gram;
+use crate::vector::add_scaled;
 
 /// An approximation of the Hessian, ready to divide by. If it is the size of one lane, it serves
 /// each lane in turn.

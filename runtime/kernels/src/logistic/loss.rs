@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 use crate::design::Design;
 use crate::design::columns::Columns;
 use crate::design::panel::Panel;
-use crate::design::vector::sum_pairs;
-use crate::design::vector::wide;
+use crate::vector::sum_pairs;
+use crate::vectorized;
 
 /// No tile has more rows.
 const ROWS: usize = 256;
@@ -51,7 +51,7 @@ impl Problem<'_> {
 
 /// Turns a model's margins, output by output, into the probabilities of those outputs' classes.
 pub fn probabilities(outputs: &mut [Vec<f64>]) {
-    wide!(if let [margins] = outputs {
+    vectorized!(if let [margins] = outputs {
         for margin in margins {
             let small = exp(-margin.abs());
             *margin = if *margin > 0.0 { 1.0 } else { small } / (1.0 + small);
@@ -71,7 +71,7 @@ pub fn probabilities(outputs: &mut [Vec<f64>]) {
 /// Returns the rows' loss, and turns each margin into the loss's derivative by it.
 fn two_classes(margins: &mut [f64], labels: &[u32], weights: &[f64]) -> f64 {
     let (mut excesses, mut sums) = ([0.0; ROWS], [1.0; ROWS]);
-    wide!({
+    vectorized!({
         // Two short loops overlap more of their rows than one long one.
         for (small, margin) in sums.iter_mut().zip(&*margins) {
             *small = exp(-margin.abs());
@@ -109,7 +109,7 @@ fn sum_of_logs(sums: &[f64; ROWS], weights: &[f64]) -> f64 {
 fn many_classes(margins: &mut Panel, lanes: Range<usize>, labels: &[u32], weights: &[f64]) -> f64 {
     let rows = labels.len();
     let (mut most, mut sums, mut losses) = ([f64::MIN; ROWS], [0.0; ROWS], [0.0; ROWS]);
-    wide!({
+    vectorized!({
         for lane in lanes.clone() {
             raise(&mut most, margins.column(lane, rows));
         }

@@ -10,7 +10,7 @@ use super::curvature::{self, Curvature};
 use super::loss::Problem;
 use crate::descent::Penalty;
 use crate::design::Unfit;
-use crate::design::vector::{add_scaled, largest, long_add_scaled, long_dot};
+use crate::vector::{add_scaled, largest, long_add_scaled, long_dot};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {

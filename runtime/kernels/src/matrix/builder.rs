@@ -3,9 +3,9 @@
 use super::{Dense, Matrix, Sparse};
 use crate::block::{Block, Feature, Number, Numbers, Values};
 use crate::layout::{Layout, Shape, distinct};
-use crate::simd::{LINE, vectorized};
+use crate::simd::LINE;
 use crate::transpose::transpose;
-use crate::with_numbers;
+use crate::{vectorized, with_numbers};
 
 /// Collects blocks of one training set into a [`Matrix`].
 #[derive(Debug)]
@@ -221,13 +221,10 @@ fn push_floats(floats: &mut Vec<f32>, centre: &[f64], block: &Block) {
         let (rows, start) = (STRIP.min(block.rows - first), floats.len());
         floats.resize(start + rows * stride, 0.0);
         for (g, (group, centre)) in columns.chunks(LINE).zip(centre.chunks(LINE)).enumerate() {
-            vectorized(
-                #[inline(always)]
-                || {
-                    for ((column, &centre), out) in group.iter().zip(centre).zip(&mut narrowed) {
-                        column.narrow(first, centre, &mut out[..rows]);
-                    }
-                },
+            vectorized!(
+                for ((column, &centre), out) in group.iter().zip(centre).zip(&mut narrowed) {
+                    column.narrow(first, centre, &mut out[..rows]);
+                }
             );
             let strips = narrowed.each_ref().map(|strip| &strip[..rows]);
             transpose(&strips[..group.len()], &mut floats[start + g * LINE..], stride);

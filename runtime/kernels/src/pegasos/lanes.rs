@@ -10,8 +10,9 @@ use pulp::{Simd, WithSimd};
 use super::Problem;
 use crate::matrix::Row;
 use crate::product::{Panels, multiply};
-use crate::simd::{Aligned, LINE, dispatch, vectorized};
+use crate::simd::{Aligned, LINE, dispatch};
 use crate::transpose::transpose;
+use crate::vectorized;
 
 pub const PANEL: usize = 2 * LINE;
 
@@ -154,21 +155,17 @@ impl<'a> Lanes<'a> {
             *sum += mass * f64::from(self.terms[l / LINE].intercept[l % LINE]);
         }
         let (sum, current) = (&mut self.sum, &self.current);
-        vectorized(
-            #[inline(always)]
-            || {
-                let lanes =
-                    sum.dense.chunks_mut(stride.max(1)).zip(current.dense.chunks(stride.max(1)));
-                for ((sum, weights), factor) in lanes.zip(&factors) {
-                    sum.iter_mut().zip(weights).for_each(|(sum, w)| *sum += factor * w);
-                }
-                let columns = sum.sparse.lines_mut().iter_mut().zip(current.sparse.lines());
-                for ((sum, w), factors) in columns.zip(factors.as_chunks::<LINE>().0.iter().cycle())
-                {
-                    sum.0 = std::array::from_fn(|l| sum.0[l] + factors[l] * w.0[l]);
-                }
-            },
-        );
+        vectorized!({
+            let lanes =
+                sum.dense.chunks_mut(stride.max(1)).zip(current.dense.chunks(stride.max(1)));
+            for ((sum, weights), factor) in lanes.zip(&factors) {
+                sum.iter_mut().zip(weights).for_each(|(sum, w)| *sum += factor * w);
+            }
+            let columns = sum.sparse.lines_mut().iter_mut().zip(current.sparse.lines());
+            for ((sum, w), factors) in columns.zip(factors.as_chunks::<LINE>().0.iter().cycle()) {
+                sum.0 = std::array::from_fn(|l| sum.0[l] + factors[l] * w.0[l]);
+            }
+        });
     }
 
     /// Writes a lane's averaged weights, and returns its intercept.

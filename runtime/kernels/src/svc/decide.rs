@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use super::{Kernel, Machine, pairs};
 use crate::matrix::Matrix;
 use crate::pairwise::{TILE, Targets, add_tile};
-use crate::simd::{Aligned, vectorized};
+use crate::simd::Aligned;
+use crate::vectorized;
 
 #[derive(Debug)]
 pub struct Decider {
@@ -74,16 +75,13 @@ impl Decider {
 }
 
 fn sum(machine: &Machine, values: &[[f32; TILE]]) -> [f64; TILE] {
-    vectorized(
-        #[inline(always)]
-        || {
-            let mut sums = [machine.bias; TILE];
-            for &(target, coefficient) in &machine.support {
-                add_tile(&mut sums, coefficient, &values[target as usize]);
-            }
-            sums
-        },
-    )
+    vectorized!({
+        let mut sums = [machine.bias; TILE];
+        for &(target, coefficient) in &machine.support {
+            add_tile(&mut sums, coefficient, &values[target as usize]);
+        }
+        sums
+    })
 }
 
 /// Each class's wins, and the sum of the decisions in its favour.

@@ -3,7 +3,7 @@
 use crate::layout::Layout;
 use crate::matrix::Matrix;
 use crate::pairwise::Measure;
-use crate::simd::vectorized;
+use crate::vectorized;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kernel {
@@ -24,33 +24,30 @@ impl Kernel {
 
     /// Turns measures into the kernel's values.
     pub fn apply(self, measures: &mut [f32]) {
-        vectorized(
-            #[inline(always)]
-            || match self {
-                Kernel::Linear => {}
-                Kernel::Rbf { gamma } => {
-                    for x in measures {
-                        *x = decay(gamma * *x);
+        vectorized!(match self {
+            Kernel::Linear => {}
+            Kernel::Rbf { gamma } => {
+                for x in measures {
+                    *x = decay(gamma * *x);
+                }
+            }
+            Kernel::Poly { gamma, coef0, degree } => {
+                for part in measures.chunks_mut(64) {
+                    let mut bases = [0.0; 64];
+                    for (base, x) in bases.iter_mut().zip(&mut *part) {
+                        (*base, *x) = (gamma * *x + coef0, 1.0);
+                    }
+                    for _ in 0..degree {
+                        part.iter_mut().zip(&bases).for_each(|(x, base)| *x *= base);
                     }
                 }
-                Kernel::Poly { gamma, coef0, degree } => {
-                    for part in measures.chunks_mut(64) {
-                        let mut bases = [0.0; 64];
-                        for (base, x) in bases.iter_mut().zip(&mut *part) {
-                            (*base, *x) = (gamma * *x + coef0, 1.0);
-                        }
-                        for _ in 0..degree {
-                            part.iter_mut().zip(&bases).for_each(|(x, base)| *x *= base);
-                        }
-                    }
+            }
+            Kernel::Sigmoid { gamma, coef0 } => {
+                for x in measures {
+                    *x = tanh(gamma * *x + coef0);
                 }
-                Kernel::Sigmoid { gamma, coef0 } => {
-                    for x in measures {
-                        *x = tanh(gamma * *x + coef0);
-                    }
-                }
-            },
-        )
+            }
+        })
     }
 }
 

@@ -5,7 +5,7 @@
 //! raises one coefficient and lowers another.
 
 use super::cache::RowCache;
-use crate::simd::vectorized;
+use crate::vectorized;
 
 pub struct Solution {
     pub coefficients: Vec<f64>,
@@ -101,22 +101,19 @@ impl Dual {
         let (slope, own, size) = (self.slopes[i], self.diagonal[i], self.slopes.len());
         let (slopes, fall, diagonal, row) =
             (&self.slopes[..size], &self.fall[..size], &self.diagonal[..size], &row[..size]);
-        let best = vectorized(
-            #[inline(always)]
-            || {
-                let mut best = i64::MIN;
-                for t in 0..size {
-                    let gap = (slope - slopes[t]) as f32 - fall[t];
-                    let curvature = own + diagonal[t] - 2.0 * row[t];
-                    let curvature =
-                        if curvature > LEAST_CURVATURE { curvature } else { LEAST_CURVATURE };
-                    // The bits of positive gains sort as they do, and above those of negative ones.
-                    let gain = (gap * gap.abs() / curvature).to_bits() as i32;
-                    best = best.max(i64::from(gain) << 32 | i64::from(!(t as u32)));
-                }
-                best
-            },
-        );
+        let best = vectorized!({
+            let mut best = i64::MIN;
+            for t in 0..size {
+                let gap = (slope - slopes[t]) as f32 - fall[t];
+                let curvature = own + diagonal[t] - 2.0 * row[t];
+                let curvature =
+                    if curvature > LEAST_CURVATURE { curvature } else { LEAST_CURVATURE };
+                // The bits of positive gains sort as they do, and above those of negative ones.
+                let gain = (gap * gap.abs() / curvature).to_bits() as i32;
+                best = best.max(i64::from(gain) << 32 | i64::from(!(t as u32)));
+            }
+            best
+        });
         !(best as u32) as usize
     }
 
@@ -130,19 +127,16 @@ impl Dual {
         // A key is a slope as an integer that sorts as it does, with its place in its lowest bits.
         let mask = count.next_power_of_two() as i64 - 1;
         let sortable = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
-        let (highest, lowest) = vectorized(
-            #[inline(always)]
-            || {
-                let (mut highest, mut lowest) = (i64::MIN, i64::MAX);
-                for t in 0..count {
-                    slopes[t] -= size * (f64::from(up[t]) - f64::from(down[t]));
-                    let key = |bar: f32| sortable((slopes[t] + f64::from(bar)).to_bits() as i64);
-                    highest = highest.max((key(rise[t]) | mask) - t as i64);
-                    lowest = lowest.min(key(fall[t]));
-                }
-                (highest, lowest)
-            },
-        );
+        let (highest, lowest) = vectorized!({
+            let (mut highest, mut lowest) = (i64::MIN, i64::MAX);
+            for t in 0..count {
+                slopes[t] -= size * (f64::from(up[t]) - f64::from(down[t]));
+                let key = |bar: f32| sortable((slopes[t] + f64::from(bar)).to_bits() as i64);
+                highest = highest.max((key(rise[t]) | mask) - t as i64);
+                lowest = lowest.min(key(fall[t]));
+            }
+            (highest, lowest)
+        });
         let riser = (!highest & mask) as usize;
         let lowest = f64::from_bits(sortable(lowest) as u64);
         Extremes { riser, highest: self.slopes[riser] + f64::from(self.rise[riser]), lowest }
@@ -181,10 +175,7 @@ impl Dual {
             if change != 0.0 {
                 self.set(i, coefficient);
                 let terms = self.slopes.iter_mut().zip(kernel.row(i));
-                vectorized(
-                    #[inline(always)]
-                    || terms.for_each(|(slope, &k)| *slope -= change * f64::from(k)),
-                );
+                vectorized!(terms.for_each(|(slope, &k)| *slope -= change * f64::from(k)));
             }
         }
         self.shift(0.0, None)

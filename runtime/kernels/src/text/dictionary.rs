@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
-use super::SparseRows;
+use crate::block::SparseRows;
 use crate::simd::prefetch;
 
 /// A term's first 15 bytes and then its length, up to 16. Heads sort as their terms do, and most

@@ -3,8 +3,8 @@
 use std::hint::select_unpredictable;
 use std::ops::RangeInclusive;
 
-use super::SparseRows;
-use crate::simd::vectorized;
+use crate::block::SparseRows;
+use crate::vectorized;
 
 /// Keeps the `most` terms with the most `occurrences`. A tie goes to the earlier term.
 pub struct Limit<'a> {
@@ -88,10 +88,7 @@ impl Vocabulary {
         terms: &[u32],
         counts: &[f64],
     ) -> SparseRows {
-        let mut rows = vectorized(
-            #[inline(always)]
-            || self.known(bounds, terms, counts),
-        );
+        let mut rows = vectorized!(self.known(bounds, terms, counts));
         let SparseRows { offsets, indices, values } = &mut rows;
         if how.sublinear {
             values.iter_mut().filter(|n| **n > 1.0).for_each(|n| *n = 1.0 + n.ln());

@@ -85,10 +85,10 @@ impl Partition<u32> {
         let Codes::Narrow(codes) = &column.codes else {
             return self.by_code(rows, column, goes_left);
         };
-        let done = match crate::simd::has_avx512() {
-            // SAFETY: the CPU has the instructions.
+        let done = match crate::simd::arch() {
+            // SAFETY: `V4` is proof of AVX-512 and of `popcnt`.
             #[cfg(target_arch = "x86_64")]
-            true => unsafe { by_sixteen(rows, &mut self.spare, codes, set) },
+            pulp::Arch::V4(_) => unsafe { by_sixteen(rows, &mut self.spare, codes, set) },
             _ => Done::default(),
         };
         stable(rows, &mut self.spare, done, |row| goes_left(codes[row].into()))
@@ -102,7 +102,7 @@ struct Done {
     left: usize,
 }
 
-/// Does all but the last few rows.
+/// Does all but the last few of the rising `rows`.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx512f,popcnt")]
 fn by_sixteen(rows: &mut [u32], spare: &mut [u32], codes: &[u8], set: &[u32]) -> Done {

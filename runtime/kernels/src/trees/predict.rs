@@ -8,6 +8,7 @@ use super::input::{Entries, read_dense, transpose};
 use super::model::{CATEGORIES, Cut, Link, Model, NULLS_LEFT};
 use super::partition::Partition;
 use crate::block::{Block, Values};
+use crate::vector::softmax;
 
 impl Model<'_> {
     /// For each cut, row after row: the predicted number, or each class's probability.
@@ -58,12 +59,7 @@ impl Model<'_> {
             }
             Link::Softmax => {
                 let mut all = sums.to_vec();
-                for row in all.chunks_exact_mut(self.base.len()) {
-                    let most = row.iter().copied().fold(f64::MIN, f64::max);
-                    row.iter_mut().for_each(|x| *x = (*x - most).exp());
-                    let whole: f64 = row.iter().sum();
-                    row.iter_mut().for_each(|x| *x /= whole);
-                }
+                all.chunks_exact_mut(self.base.len()).for_each(softmax);
                 all
             }
         }

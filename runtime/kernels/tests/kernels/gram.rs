@@ -2,15 +2,11 @@ use sheaf_kernels::block::{Affine, Block, Feature, Numbers, Values};
 use sheaf_kernels::gram::Gram;
 use sheaf_kernels::random::Random;
 
-use crate::table::Table;
+use crate::table::{Table, dense};
 
 fn fractions(seed: u64, count: usize) -> Vec<f64> {
     let mut random = Random::new(seed);
     (0..count).map(|_| random.fraction()).collect()
-}
-
-fn dense(numbers: Numbers, width: usize) -> Feature {
-    Feature { values: Values::Dense { numbers, width }, affine: None }
 }
 
 /// Checks the means and products against two plain passes over `rows`.

@@ -1,14 +1,11 @@
+//! Knapsacks, against a table of capacities and against trying every filling.
+
 use std::time::Instant;
 
-use sheaf_kernels::block::{Block, Feature, Numbers, Values};
-use sheaf_kernels::gram::Gram;
 use sheaf_kernels::knapsack::{Amounts, Limits, MOST_STATES, solve};
 use sheaf_kernels::random::Random;
-use sheaf_kernels::subset::Subsets;
 
-fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
-    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
-}
+use crate::table::with_threads;
 
 /// Values, weights and a capacity, of the kinds that Pisinger describes.
 fn instance(seed: u64, items: usize, range: usize) -> (Vec<i64>, Vec<i64>, i64) {
@@ -77,7 +74,7 @@ fn among_equal_fillings_every_number_of_threads_takes_the_same() {
         let weights: Vec<i64> = weights.iter().map(|weight| 4 * weight + 4).chain([1]).collect();
         let capacity = weights.iter().sum::<i64>() / 8 * 4 + 2;
         let limits = Limits { deadline: None, states: 1 };
-        let rows = |threads| on_threads(threads, || solve(&weights, &weights, capacity, limits));
+        let rows = |threads| with_threads(threads, || solve(&weights, &weights, capacity, limits));
         assert_eq!(total(&weights, &rows(1).unwrap()), capacity - 1);
         assert!(rows(1) == rows(2) && rows(1) == rows(7), "{seed}");
     }
@@ -98,78 +95,4 @@ fn decimals_are_counted_exactly() {
     assert_eq!(units.counts, [10, 20, 0, 1257]);
     assert_eq!([0.3, 0.299, 0.57, 1e308].map(|limit| units.within(limit)), [30, 29, 57, i64::MAX]);
     assert!(Amounts::Whole(vec![1 << 61; 2]).in_units(&[true; 2]).is_none());
-}
-
-/// Correlated columns, among them a copy, a sum and a constant, and then a target.
-fn columns(seed: u64, rows: usize, width: usize) -> Vec<Vec<f64>> {
-    let mut random = Random::new(seed);
-    let mut columns: Vec<Vec<f64>> = Vec::new();
-    for at in 0..=width {
-        let shares: Vec<f64> = (0..at).map(|_| random.fraction() - 0.5).collect();
-        let entry = |row: usize| match at {
-            3 => columns[1][row],
-            5 => columns[0][row] + columns[2][row],
-            6 => 4.0,
-            _ => {
-                random.fraction()
-                    + columns.iter().zip(&shares).map(|(x, s)| x[row] * s).sum::<f64>()
-            }
-        };
-        let column = (0..rows).map(entry).collect();
-        columns.push(column);
-    }
-    columns
-}
-
-fn subsets(columns: &[Vec<f64>]) -> Subsets {
-    let (target, features) = columns.split_last().unwrap();
-    let features = features.iter().map(|numbers| Feature {
-        values: Values::Dense { numbers: Numbers::F64(numbers), width: 1 },
-        affine: None,
-    });
-    let block = Block { rows: target.len(), features: features.collect() };
-    Subsets::new(&Gram::of(&block, Some(target), None)).unwrap()
-}
-
-/// By Gram-Schmidt on the rows themselves.
-fn squared_error(columns: &[Vec<f64>], chosen: impl Iterator<Item = usize>) -> f64 {
-    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-    let (mut basis, mut error) = (vec![vec![1.0; columns[0].len()]], 0.0);
-    for at in chosen.chain([columns.len() - 1]) {
-        let mut left = columns[at].clone();
-        for axis in &basis {
-            let share = dot(&left, axis) / dot(axis, axis);
-            left.iter_mut().zip(axis).for_each(|(x, axis)| *x -= share * axis);
-        }
-        error = dot(&left, &left);
-        basis.extend((error > 1e-12).then_some(left));
-    }
-    error
-}
-
-#[test]
-fn the_best_subset_is_as_good_as_any() {
-    for seed in 0..12 {
-        let columns = columns(seed, [7, 40][seed as usize % 2], 11);
-        let mut least = [f64::MAX; 12];
-        for set in 0..1_u32 << 11 {
-            let error = squared_error(&columns, (0..11).filter(|at| set >> at & 1 == 1));
-            least[set.count_ones() as usize] = error.min(least[set.count_ones() as usize]);
-        }
-        for (k, least) in least.iter().enumerate().skip(1) {
-            let best = subsets(&columns).best(k, None).unwrap();
-            assert!(best.len() == k && best.is_sorted_by(|a, b| a < b));
-            let error = squared_error(&columns, best.iter().map(|at| *at as usize));
-            assert!(error < least + 1e-9, "seed {seed}, k {k}: {error} against {least}");
-        }
-    }
-}
-
-#[test]
-fn every_number_of_threads_takes_the_same_subset() {
-    for seed in 0..4 {
-        let subsets = subsets(&columns(seed, 200, 32));
-        let best = |threads| on_threads(threads, || subsets.best(10, None));
-        assert!(best(1) == best(2) && best(1) == best(7), "{seed}");
-    }
 }

@@ -6,7 +6,7 @@ use sheaf_kernels::gram::Gram;
 use sheaf_kernels::random::Random;
 use sheaf_kernels::{lasso, logistic, ridge};
 
-use crate::table::Table;
+use crate::table::{Table, with_threads};
 
 fn margin(lane: &[f64], row: &[f64]) -> f64 {
     let (intercept, weights) = lane.split_last().unwrap();
@@ -46,10 +46,6 @@ fn assert_close(a: &[f64], b: &[f64]) {
     a.iter().zip(b).for_each(|(a, b)| assert!((a - b).abs() <= 1e-6 * (1.0 + b.abs()), "{a} {b}"));
 }
 
-fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
-    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
-}
-
 #[test]
 fn ridge_by_every_route() {
     let alphas = [0.0, 1e-3, 1.0, 50.0, 1e4];
@@ -65,7 +61,7 @@ fn ridge_by_every_route() {
             check_squares(&table, &target, &by_gram[at], (0.0, alpha));
             assert_close(&by_rows[at].weights, &by_gram[at].weights);
             assert_eq!(ridge::from_gram(&gram, &[alpha]).unwrap()[0], by_gram[at]);
-            let alone = on_threads(1, || ridge::from_rows(&design, &target, &[alpha]));
+            let alone = with_threads(1, || ridge::from_rows(&design, &target, &[alpha]));
             assert_eq!(alone.unwrap()[0], by_rows[at]);
         }
     }
@@ -137,7 +133,7 @@ fn check_logistic(table: &Table, classes: usize) {
         }
     }
     for at in [1, 3] {
-        let alone = on_threads(3, || logistic::fit(&design, &labels, &variants[at..=at]));
+        let alone = with_threads(3, || logistic::fit(&design, &labels, &variants[at..=at]));
         assert_eq!(alone.unwrap().models[0], models[at]);
     }
 }

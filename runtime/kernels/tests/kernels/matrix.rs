@@ -5,11 +5,7 @@ use sheaf_kernels::predictor::{LinearModel, Predictor, class_of};
 use sheaf_kernels::random::Random;
 use sheaf_kernels::simd::Aligned;
 
-use crate::table::Table;
-
-fn dense<'a>(numbers: Numbers<'a>, width: usize) -> Feature<'a> {
-    Feature { values: Values::Dense { numbers, width }, affine: None }
-}
+use crate::table::{Table, dense};
 
 fn sparse<'a>(offsets: &'a [i32], indices: &'a [u32], values: &'a [f64]) -> Feature<'a> {
     Feature { values: Values::Sparse { offsets, indices, values }, affine: None }

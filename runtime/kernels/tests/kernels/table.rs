@@ -64,6 +64,10 @@ impl Table {
     }
 }
 
+pub fn dense(numbers: Numbers, width: usize) -> Feature {
+    Feature { values: Values::Dense { numbers, width }, affine: None }
+}
+
 pub fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum()
 }

@@ -8,7 +8,8 @@ use sheaf_compiler::{
     unique_name,
 };
 use sheaf_kernels::design::Predictor;
-use sheaf_kernels::pca::{Wanted, from_gram, from_rows, suits_gram};
+use sheaf_kernels::gram::Gram;
+use sheaf_kernels::pca::{Wanted, from_gram, from_rows};
 
 use super::picked_numbers;
 use crate::linear::functions::{self, Functions};
@@ -88,7 +89,7 @@ impl Gather for Decompose {
         let wanted: Vec<_> = wanted.collect();
         let (found, compaction) = by_gram_or_rows(
             (batch, rows),
-            suits_gram,
+            Gram::is_tall,
             |gram| from_gram(gram, &wanted),
             |design, _| from_rows(design, &wanted, batch.task.memory),
         )?;

@@ -16,7 +16,7 @@ use sheaf_kernels::block::Values;
 use sheaf_kernels::features::polynomial::Polynomial;
 use sheaf_kernels::features::rowwise::product;
 
-use super::numeric::{Numeric, floats_or_nulls, offsets};
+use super::numeric::{Numeric, floats_or_nulls};
 use super::picked_numbers;
 use super::summary::SumExtents;
 use crate::fail;
@@ -221,6 +221,6 @@ impl Expand {
             return load::dense_column(kernel.dense(&columns, rows), rows);
         }
         let entries = kernel.sparse(&columns, rows);
-        load::sparse_column(offsets(entries.lengths), entries.indices, entries.values)
+        load::sparse_column(entries.offsets, entries.indices, entries.values)
     }
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::{Cost, Lowered, Lowering, Operator, Param, Properties, Shape, Step, Type};
-use sheaf_kernels::lasso::{Variant, from_gram, from_rows, suits_gram};
+use sheaf_kernels::gram::Gram;
+use sheaf_kernels::lasso::{Variant, from_gram, from_rows};
 
 use crate::linear::functions;
 use crate::linear::training::by_gram_or_rows;
@@ -91,7 +92,7 @@ impl Gather for ElasticNet {
         let variants: Vec<_> = batch.variants.iter().map(|variant| variant.op.kernel()).collect();
         let (models, compaction) = by_gram_or_rows(
             (batch, rows),
-            suits_gram,
+            Gram::is_tall,
             |gram| from_gram(gram, &variants),
             |design, target| from_rows(design, target, &variants),
         )?;

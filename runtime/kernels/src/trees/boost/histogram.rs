@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::loss::Pair;
+use crate::lists::Lists;
 use crate::simd::prefetch;
 use crate::trees::Bins;
-use crate::trees::bins::{Codes, Column, DENSE_FROM, Lists};
+use crate::trees::bins::{Codes, Column, DENSE_FROM};
 
 const TILE: usize = 16;
 /// Past 256, so that one code in two columns does not share an address modulo the page size.

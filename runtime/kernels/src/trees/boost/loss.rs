@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use crate::simd::vectorized;
 use crate::trees::{Link, Target, Training};
+use crate::vectorized;
 
 /// A gradient in the high half and a hessian in the low half, so that one addition sums both.
 pub type Pair = i64;
@@ -83,25 +83,22 @@ impl Loss {
     pub fn start_round(&mut self, scores: &[Vec<f32>]) {
         const ROWS: usize = 2048;
         self.normalizers.par_chunks_mut(ROWS).enumerate().for_each(|(chunk, normalizers)| {
-            vectorized(
-                #[inline(always)]
-                || {
-                    let of_chunk = || scores.iter().map(|scores| &scores[chunk * ROWS..]);
-                    let mut sums = [0.0f32; ROWS];
-                    normalizers.fill(f32::MIN);
-                    for scores in of_chunk() {
-                        for (most, score) in normalizers.iter_mut().zip(scores) {
-                            *most = most.max(*score);
-                        }
+            vectorized!({
+                let of_chunk = || scores.iter().map(|scores| &scores[chunk * ROWS..]);
+                let mut sums = [0.0f32; ROWS];
+                normalizers.fill(f32::MIN);
+                for scores in of_chunk() {
+                    for (most, score) in normalizers.iter_mut().zip(scores) {
+                        *most = most.max(*score);
                     }
-                    for scores in of_chunk() {
-                        for ((sum, most), score) in sums.iter_mut().zip(&*normalizers).zip(scores) {
-                            *sum += exp(score - most);
-                        }
+                }
+                for scores in of_chunk() {
+                    for ((sum, most), score) in sums.iter_mut().zip(&*normalizers).zip(scores) {
+                        *sum += exp(score - most);
                     }
-                    normalizers.iter_mut().zip(sums).for_each(|(most, sum)| *most += sum.ln());
-                },
-            );
+                }
+                normalizers.iter_mut().zip(sums).for_each(|(most, sum)| *most += sum.ln());
+            });
         });
     }
 
@@ -109,10 +106,7 @@ impl Loss {
     pub fn gradients(&self, output: usize, scores: &[f32], pairs: &mut [Pair]) -> Units {
         let sizes = pairs.par_chunks_mut(CHUNK).enumerate().map(|(chunk, pairs)| {
             let floats = bytemuck::cast_slice_mut(pairs);
-            vectorized(
-                #[inline(always)]
-                || self.derive(output, chunk * CHUNK, scores, floats),
-            )
+            vectorized!(self.derive(output, chunk * CHUNK, scores, floats))
         });
         let sizes: Vec<[f64; 2]> = sizes.collect();
         let factors = [0, 1].map(|half| {
@@ -120,10 +114,7 @@ impl Loss {
             (0.99 * BUDGET / size.max(1e-25)) as f32
         });
         pairs.par_chunks_mut(CHUNK).for_each(|pairs| {
-            vectorized(
-                #[inline(always)]
-                || round(pairs, factors),
-            );
+            vectorized!(round(pairs, factors));
         });
         let [gradient, hessian] = factors.map(|factor| self.mean_weight / f64::from(factor));
         Units { gradient, hessian }

@@ -7,9 +7,10 @@ use super::criterion::Criterion;
 use super::grow::{Node, Sample};
 use super::histogram::{Boundary, Histogram, MOST_BUCKETS};
 use super::median;
+use crate::lists::Lists;
 use crate::random::Random;
 use crate::trees::Bins;
-use crate::trees::bins::{Codes, Column, Lists};
+use crate::trees::bins::{Codes, Column};
 use crate::trees::partition::Row;
 
 /// The bins, with the sparse columns also by row.
