@@ -3,8 +3,8 @@
 //! A kernel takes a batch of variants, and one variant is a batch of one. A variant's result is the
 //! same bytes whatever the rest of the batch and however many threads the rayon pool has.
 //!
-//! Rows arrive as a [`block::Block`], column by column. Each family of kernels reads them in its own
-//! form:
+//! Rows arrive as a [`block::Block`], column by column. Each family of kernels reads them in its
+//! own form:
 //!
 //! | Form | Holds | Read by |
 //! |---|---|---|

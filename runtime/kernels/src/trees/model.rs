@@ -1,6 +1,7 @@
 //! A fitted ensemble, as flat arrays.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 /// How the trees' sums become a prediction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -243,19 +244,32 @@ impl Model<'_> {
         Fork { left, feature: self.features[node], rule, gain: self.gains[node] }
     }
 
-    /// Each feature's share of the gain. Trees that are averaged have an equal say.
-    pub fn importances(&self) -> Vec<f64> {
-        let mut shares = vec![0.0; self.widths.iter().map(|&width| width as usize).sum()];
+    /// Features, as an input column and a place in it, and each one's share of the gain. Trees that
+    /// are averaged have an equal say. A column as wide as hashed ones are lists only the places
+    /// that gain.
+    pub fn importances(&self) -> (Vec<(usize, usize)>, Vec<f64>) {
+        const WIDEST_IN_FULL: u32 = 1 << 22;
+        let mut gains = BTreeMap::<u32, f64>::new();
         for nodes in (0..self.roots.len()).map(|tree| self.nodes_of(tree)) {
             let whole = match self.link {
                 Link::Mean => self.gains[nodes.clone()].iter().sum(),
                 _ => 1.0,
             };
             for node in nodes.filter(|&node| self.gains[node] > 0.0) {
-                shares[self.features[node] as usize] += self.gains[node] / whole;
+                *gains.entry(self.features[node]).or_default() += self.gains[node] / whole;
             }
         }
-        let whole = shares.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-        shares.into_iter().map(|share| share / whole).collect()
+        let whole = gains.values().sum::<f64>().max(f64::MIN_POSITIVE);
+        let (mut features, mut shares, mut first) = (Vec::new(), Vec::new(), 0);
+        for (input, &width) in self.widths.iter().enumerate() {
+            let listed: Vec<u32> = match first..first + width {
+                all if width <= WIDEST_IN_FULL => all.collect(),
+                all => gains.range(all).map(|(&feature, _)| feature).collect(),
+            };
+            features.extend(listed.iter().map(|feature| (input, (feature - first) as usize)));
+            shares.extend(listed.iter().map(|feature| gains.get(feature).unwrap_or(&0.0) / whole));
+            first += width;
+        }
+        (features, shares)
     }
 }

@@ -1,15 +1,11 @@
-use sheaf_kernels::block::{Affine, Block, Feature, Numbers, Values};
+use sheaf_kernels::block::{Affine, Block, Feature, Numbers};
 use sheaf_kernels::layout::Shape;
 use sheaf_kernels::matrix::{Matrix, MatrixBuilder};
 use sheaf_kernels::predictor::{LinearModel, Predictor, class_of};
 use sheaf_kernels::random::Random;
 use sheaf_kernels::simd::Aligned;
 
-use crate::table::{Table, dense};
-
-fn sparse<'a>(offsets: &'a [i32], indices: &'a [u32], values: &'a [f64]) -> Feature<'a> {
-    Feature { values: Values::Sparse { offsets, indices, values }, affine: None }
-}
+use crate::table::{Table, dense, sparse};
 
 #[test]
 fn columns_become_scaled_rows() {

@@ -68,6 +68,10 @@ pub fn dense(numbers: Numbers, width: usize) -> Feature {
     Feature { values: Values::Dense { numbers, width }, affine: None }
 }
 
+pub fn sparse<'a>(offsets: &'a [i32], indices: &'a [u32], values: &'a [f64]) -> Feature<'a> {
+    Feature { values: Values::Sparse { offsets, indices, values }, affine: None }
+}
+
 pub fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum()
 }

@@ -1,10 +1,11 @@
 //! Trees, forests and boosting, against brute force and against themselves when nested.
 
+use sheaf_kernels::block::{Block, Numbers};
 use sheaf_kernels::random::Random;
 use sheaf_kernels::trees::cart::{self, Criterion};
 use sheaf_kernels::trees::{Bins, Cut, Model, Target, Training, boost};
 
-use crate::table::{Table, with_threads};
+use crate::table::{Table, dense, sparse, with_threads};
 
 const ANY: usize = usize::MAX;
 const BOOST: boost::Settings = boost::Settings {
@@ -119,8 +120,18 @@ fn an_unbounded_tree_parts_all_distinct_rows() {
         let training = Training { bins: &bins, target: Target::Numbers(&numbers), weights: None };
         let model = cart::tree(training, &settings(Criterion::SquaredError, 2), ANY, &random);
         assert!(predict(&model, &table) == numbers);
-        assert!(model.importances()[0] > 0.99);
+        assert!(model.importances().1[0] > 0.99);
     }
+}
+
+#[test]
+fn importances_list_only_the_hashed_features_that_gain() {
+    let hashed = sparse(&[0, 1, 2], &[4_000_000_000; 2], &[1.0, 2.0]);
+    let features = vec![dense(Numbers::U8(&[7, 7]), 1), hashed];
+    let bins = Bins::fine(&[Block { rows: 2, features }]).unwrap();
+    let training = Training { bins: &bins, target: Target::Numbers(&[0.0, 1.0]), weights: None };
+    let model = cart::tree(training, &settings(Criterion::SquaredError, ANY), 1, &Random::new(0));
+    assert_eq!(model.importances(), (vec![(0, 0), (1, 4_000_000_000)], vec![0.0, 1.0]));
 }
 
 #[test]

@@ -14,8 +14,8 @@ impl Derive for Importances {
     fn derive(batch: &Batch<Self>) -> Outputs {
         batch.each(|variant| {
             let (model, _) = super::state::model(&variant.states[0])?;
-            let columns = inspect::columns_of(model.widths.iter().map(|width| *width as usize));
-            Ok(inspect::figures(columns, Vec::new(), model.importances()))
+            let (columns, shares) = model.importances();
+            Ok(inspect::figures(columns, Vec::new(), shares))
         })
     }
 }
