@@ -86,12 +86,13 @@ impl Run {
                 ValueKind::Int(first.wrapping_add(step.wrapping_mul(index as i64)))
             }
             Run::Linear { first, last, count } => {
-                let value = first + (last - first) * share(*count);
+                // In halves, since the distance between two numbers may be too large to be one.
+                let value = 2.0 * (first / 2.0 + (last / 2.0 - first / 2.0) * share(*count));
                 ValueKind::Float(tidy(value, first.abs().max(last.abs())))
             }
             Run::Geometric { first, last, count } => {
                 let exponent = first.log10() + (last.log10() - first.log10()) * share(*count);
-                let value = 10f64.powf(exponent);
+                let value = 10f64.powf(exponent).min(f64::MAX);
                 ValueKind::Float(tidy(value, value))
             }
             Run::Subsets { of, size } => return Value::list(subset(of, *size, index), span),
