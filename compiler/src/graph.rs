@@ -14,8 +14,9 @@ use crate::rules::Rule;
 
 #[derive(Clone, Default)]
 pub(crate) struct Graph {
-    /// An edge leads to each node that a node names.
-    dag: DiGraph<Draft, ()>,
+    /// An edge leads to each node that a node names. A draft is large: in a box, it is not copied as
+    /// the graph grows, and a walk over the edges does not load it.
+    dag: DiGraph<Box<Draft>, ()>,
     known: HashMap<blake3::Hash, NodeId>,
     carried: HashMap<(NodeId, NodeId, Owner), NodeId>,
     keeps_names: bool,
@@ -210,7 +211,7 @@ impl Graph {
         };
         draft.node.operator = draft.origin.as_ref().map(|origin| origin.op.clone());
         self.known.insert(draft.fingerprint, id);
-        let index = self.dag.add_node(draft);
+        let index = self.dag.add_node(Box::new(draft));
         for other in references {
             self.dag.add_edge(index, NodeIndex::new(other.0), ());
         }
@@ -233,6 +234,14 @@ impl Graph {
             Kind::Query { .. } => self[*node.inputs.first()?].node.rows,
             _ => node.rows,
         }
+    }
+
+    /// The node that made a column, before it was taken along to later rows.
+    pub fn uncarried(&self, mut id: NodeId) -> NodeId {
+        while let Kind::Carry(_) = self[id].node.kind {
+            id = self[id].node.inputs[0];
+        }
+        id
     }
 
     /// A column or a list, taken along from the rows where it was made to `rows`.

@@ -11,6 +11,7 @@ pub mod catalog;
 mod check;
 pub mod diagnostic;
 mod graph;
+mod input;
 pub mod lower;
 pub mod merge;
 pub mod operator;
@@ -25,7 +26,6 @@ pub mod types;
 pub mod value;
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 use itertools::Itertools;
@@ -33,6 +33,7 @@ use itertools::Itertools;
 pub use self::catalog::Catalog;
 pub use self::check::MAX_FILE_BYTES;
 pub use self::diagnostic::{Diagnostic, Source};
+pub use self::input::Input;
 use self::lower::{Compiler, Exhibits};
 pub use self::lower::{Lowered, Lowering, Programs};
 use self::merge::Unplanned;
@@ -40,52 +41,6 @@ pub use self::operator::{Cost, Operator, Properties, Shape};
 pub use self::plan::{NodeId, Over, Plan, Share};
 pub use self::rules::Rule;
 pub use self::signature::{Param, Step, Type};
-
-/// The files of one run, and its `--set`s.
-#[derive(Clone, Debug)]
-pub struct Input {
-    sources: Vec<Source>,
-    /// The first sources are `--table`s.
-    tables: usize,
-    /// The sources past this many are settings.
-    files: usize,
-    mends: recovery::Mends,
-}
-
-impl Input {
-    /// Each setting is `NAME=VALUE`.
-    pub fn new(mut files: Vec<Source>, settings: &[String]) -> Self {
-        let count = files.len();
-        files.extend(settings.iter().map(|setting| Source {
-            name: "--set".into(),
-            text: setting.clone(),
-            folder: PathBuf::new(),
-        }));
-        Self { sources: files, tables: 0, files: count, mends: Default::default() }
-    }
-
-    /// Names tables for every file to use. Each is `NAME=PATH`.
-    pub fn with_tables(mut self, tables: &[String]) -> Self {
-        let source = |table: &String| Source {
-            name: "--table".into(),
-            text: table.clone(),
-            folder: PathBuf::new(),
-        };
-        self.sources.splice(..0, tables.iter().map(source));
-        Self { tables: self.tables + tables.len(), files: self.files + tables.len(), ..self }
-    }
-
-    /// Makes the paths in its settings relative to `folder`, and not to the current one.
-    pub fn set_from(mut self, folder: &Path) -> Self {
-        self.sources[self.files..].iter_mut().for_each(|source| source.folder = folder.into());
-        self
-    }
-
-    /// What a [`Diagnostic`]'s span points into.
-    pub fn sources(&self) -> &[Source] {
-        &self.sources
-    }
-}
 
 /// The steps that there are.
 #[derive(Clone)]
@@ -97,6 +52,12 @@ pub struct Language {
     pub split_nothing: fn(&mut Lowering) -> Lowered,
     /// What to write instead of an unknown step, or of a step's unknown argument.
     pub advice: fn(&str, Option<&str>) -> Option<&'static str>,
+}
+
+impl Language {
+    pub fn step(&self, name: &str) -> Option<&Step> {
+        self.steps.iter().find(|step| step.name == name)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -151,7 +112,7 @@ pub fn rehearse(
 ) -> Vec<Diagnostic> {
     let errors = |rehearsal| {
         let options = Options { rehearsal: Some(rehearsal), share: Share::Auto, ..options.clone() };
-        compile(input, language, catalog, &options).err().unwrap_or_default()
+        lower(input, language, catalog, &options).err().unwrap_or_default()
     };
     let mut found = errors(Rehearsal::First);
     if !found.is_empty() {
@@ -194,7 +155,7 @@ fn attempt(
     errors.extend(program.written_twice(catalog));
     let (compiler, waiting, failed) = Compiler::statements(&program, language, catalog, options);
     errors.extend(failed);
-    let Compiler { graph, mut outputs, exhibits, collectors, .. } = compiler;
+    let Compiler { graph, mut outputs, exhibits, sweeps, .. } = compiler;
     outputs.retain(|output| {
         let is_left =
             options.written.contains(&output.statement) || waiting.contains(&output.statement);
@@ -213,10 +174,10 @@ fn attempt(
         errors.dedup();
         return Err(errors);
     }
-    let draft = rules::Optimized { graph, outputs, collectors };
+    let rooted = rules::Rooted { graph, outputs, sweeps };
     let axes = program.axes.iter().map(|axis| axis.name.clone()).unique().collect();
     let unwritten = program.writers.iter().filter(|w| !options.written.contains(&w.statement));
-    Ok(Unplanned { draft, axes, waiting, writes: unwritten.map(|w| w.path.clone()).collect() })
+    Ok(Unplanned { rooted, axes, waiting, writes: unwritten.map(|w| w.path.clone()).collect() })
 }
 
 /// `name`, or else the first of `name_2`, `name_3` and so on that is not taken.

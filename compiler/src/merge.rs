@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::Options;
 use crate::graph::{Graph, Owner};
 use crate::plan::{self, NodeId, Output, Plan, Sweep};
-use crate::rules::{self, Optimized};
+use crate::rules::{self, Rooted};
 
 /// Some of a plan's runs: a bit for each.
 pub type Audience = u64;
@@ -17,7 +17,7 @@ pub const MAX_RUNS: usize = Audience::BITS as usize;
 
 /// The nodes of one run, before the rules.
 pub struct Unplanned {
-    pub(crate) draft: Optimized,
+    pub(crate) rooted: Rooted,
     pub(crate) axes: Vec<String>,
     /// See [`Plan::waiting`].
     pub waiting: Vec<usize>,
@@ -27,36 +27,36 @@ pub struct Unplanned {
 
 impl Unplanned {
     pub fn outputs(&self) -> &[Output] {
-        &self.draft.outputs
+        &self.rooted.outputs
     }
 
     pub fn nodes(&self) -> usize {
-        self.draft.live().len()
+        self.rooted.live().len()
     }
 
     /// The names of the parameters that its nodes read.
     pub fn params(&self) -> Vec<String> {
-        let read = self.draft.live().into_iter().flat_map(|id| &self.draft.graph[id].params);
+        let read = self.rooted.live().into_iter().flat_map(|id| &self.rooted.graph[id].params);
         read.unique().map(|name| name.to_string()).collect()
     }
 
     pub fn plan(self, options: &Options) -> Plan {
-        let Self { mut draft, axes, waiting, .. } = self;
-        rules::apply(&mut draft, &options.disabled);
-        Plan { axes, waiting, ..plan::build(draft, options) }
+        let Self { mut rooted, axes, waiting, .. } = self;
+        rules::apply(&mut rooted, &options.disabled);
+        Plan { axes, waiting, ..plan::build(rooted, options) }
     }
 }
 
 /// Plans at most [`MAX_RUNS`] runs as one. What waits in each is for the caller to keep track of.
 pub fn merge(runs: Vec<Unplanned>, options: &Options) -> Plan {
     assert!(runs.len() <= MAX_RUNS);
-    let (outputs, collectors) = (Vec::new(), Vec::new());
-    let mut all = Optimized { graph: Graph::keeping_names(), outputs, collectors };
+    let (outputs, sweeps) = (Vec::new(), Vec::new());
+    let mut all = Rooted { graph: Graph::keeping_names(), outputs, sweeps };
     let (mut firsts, mut first, mut axes) = (Vec::new(), 0, Vec::new());
     for (index, run) in runs.into_iter().enumerate() {
         let mut new: HashMap<NodeId, NodeId> = HashMap::new();
-        for id in run.draft.live() {
-            let mut draft = run.draft.graph[id].clone();
+        for id in run.rooted.live() {
+            let mut draft = run.rooted.graph[id].clone();
             draft.node.split = None;
             draft.node.renumber(|other| new[&other]);
             // Its fingerprint only keeps it apart from its twins in its own run.
@@ -66,9 +66,9 @@ pub fn merge(runs: Vec<Unplanned>, options: &Options) -> Plan {
             new.insert(id, all.graph.add(draft));
         }
         let moved = |c: &Sweep| Some(Sweep { query: *new.get(&c.query)?, ..c.clone() });
-        all.collectors.extend(run.draft.collectors.iter().filter_map(moved));
+        all.sweeps.extend(run.rooted.sweeps.iter().filter_map(moved));
         let statements = run.outputs().iter().map(|output| output.statement + 1).max();
-        for output in run.draft.outputs {
+        for output in run.rooted.outputs {
             let (table, statement) = (new[&output.table], first + output.statement);
             all.outputs.push(Output { table, statement, ..output });
         }
@@ -77,7 +77,7 @@ pub fn merge(runs: Vec<Unplanned>, options: &Options) -> Plan {
         axes.extend(run.axes);
     }
     let axes = axes.into_iter().unique().collect();
-    let merged = Unplanned { draft: all, axes, waiting: Vec::new(), writes: Vec::new() };
+    let merged = Unplanned { rooted: all, axes, waiting: Vec::new(), writes: Vec::new() };
     Plan { runs: Runs(firsts), ..merged.plan(options) }
 }
 

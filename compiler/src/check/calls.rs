@@ -92,9 +92,8 @@ impl Checker<'_> {
     }
 
     fn written(&mut self, takes: Type, tokens: &[Token], axis: &str) -> Checked<Value> {
-        let is_table = |word: &str| {
-            self.pipelines.contains_key(word) || self.language.steps.iter().any(|s| s.name == word)
-        };
+        let is_table =
+            |word: &str| self.pipelines.contains_key(word) || self.language.step(word).is_some();
         match takes {
             Type::Expr | Type::Exprs | Type::NamedExprs => self.expression(tokens, axis),
             Type::Table => self.table(tokens),

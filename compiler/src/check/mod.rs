@@ -17,7 +17,7 @@ pub(crate) use self::program::{Call, Link, Program};
 use self::program::{Statement, Writer};
 use crate::diagnostic::{Diagnostic, Source, Span};
 use crate::syntax::{self, Name, Token, TokenKind, span_of};
-use crate::value::{ParamId, Value, ValueKind};
+use crate::value::Value;
 use crate::{Input, Language};
 
 pub const MAX_FILE_BYTES: usize = 10_000_000;
@@ -37,7 +37,10 @@ pub(crate) fn check(input: &Input, language: &Language) -> (Program, Vec<Diagnos
         tokens.iter_mut().for_each(|token| input.mends.respell(token));
         let mut checker = Checker::new(&mut program, language, input);
         checker.pipelines.clone_from(&given);
-        let is_replaced = |statement: &_| matches!(statement, Ok(syntax::Statement::Pipeline(Some(name), _)) if given.contains_key(name.text));
+        let is_replaced = |statement: &Checked<_>| match statement {
+            Ok(syntax::Statement::Pipeline(Some(name), _)) => given.contains_key(name.text),
+            _ => false,
+        };
         for statement in syntax::statements(&tokens).filter(|statement| !is_replaced(statement)) {
             if let Err(error) = statement.and_then(|statement| checker.statement(statement)) {
                 checker.errors.push(error);
@@ -174,7 +177,7 @@ impl<'a> Checker<'a> {
         }
         let Name { text, span } = call.name;
         let is_named = !call.has_brackets && self.pipelines.contains_key(text);
-        let step = self.language.steps.iter().find(|step| step.name == text);
+        let step = self.language.step(text);
         if is_named && starts {
             return self.named(text, span);
         }
@@ -198,23 +201,22 @@ impl<'a> Checker<'a> {
                 format!("`{text}` gives a table of its own, so it cannot follow a `|`"),
                 "start a pipeline with it, or bring it in with `join` or `union`",
             )),
-            _ => {
-                let steps = self.language.steps.iter().filter(|step| step.is_source == starts);
-                let mut known: Vec<&str> = steps.map(|step| step.name).collect();
-                known.extend(self.pipelines.keys().filter(|_| starts));
-                known.sort_unstable();
-                let what = if starts && !call.has_brackets { "pipeline" } else { "step" };
-                let error = Diagnostic::unknown(span, what, text, known);
-                Err(match what {
-                    "step" => error.or_advised("`sheaf help` lists the steps").advised((self
-                        .language
-                        .advice)(
-                        text, None,
-                    )),
-                    _ => error,
-                })
-            }
+            _ => Err(self.unknown_link(&call, starts)),
         }
+    }
+
+    fn unknown_link(&self, call: &syntax::Call, starts: bool) -> Diagnostic {
+        let Name { text, span } = call.name;
+        let steps = self.language.steps.iter().filter(|step| step.is_source == starts);
+        let mut known: Vec<&str> = steps.map(|step| step.name).collect();
+        known.extend(self.pipelines.keys().filter(|_| starts));
+        known.sort_unstable();
+        if starts && !call.has_brackets {
+            return Diagnostic::unknown(span, "pipeline", text, known);
+        }
+        Diagnostic::unknown(span, "step", text, known)
+            .or_advised("`sheaf help` lists the steps")
+            .advised((self.language.advice)(text, None))
     }
 
     fn named(&mut self, name: &str, span: Span) -> Checked<Option<Link>> {
@@ -243,14 +245,5 @@ impl<'a> Checker<'a> {
         let statement = self.program.statements.len();
         self.program.writers.push(Writer { path, span, statement });
         Ok(())
-    }
-
-    fn add_param(&mut self, name: Name, value: Value) -> ValueKind {
-        self.program.params.push(program::Param {
-            name: name.text.into(),
-            file: name.span.source,
-            value,
-        });
-        ValueKind::Param(ParamId(self.program.params.len() - 1))
     }
 }

@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
+use super::program::Param;
 use super::values::Place;
 use super::{Chain, Checked, Checker};
 use crate::Input;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::sweep::Run;
 use crate::syntax::{self, Name, Token, TokenKind, span_of};
-use crate::value::{Item, Value, ValueKind};
+use crate::value::{Item, ParamId, Value, ValueKind};
 
 /// How many values a parameter may stand for once the parameters inside it are filled in.
 const MAX_SIZE: usize = 10_000_000;
@@ -31,24 +32,15 @@ impl<'a> Checker<'a> {
         let place = Place::value(name.text);
         let mut value = self.value(tokens, place);
         let mut tokens = tokens.to_vec();
-        let is_steps = self.looks_like_steps(&tokens);
-        if let Some((span, text)) = setting(self.input, name.text) {
+        let mut is_steps = self.looks_like_steps(&tokens);
+        if let Some(span) = setting(self.input, name.text) {
             let takes_text = value.as_ref().is_ok_and(|value| self.is_text(value));
             self.axis_names.clear();
-            value =
-                syntax::lex(&self.input.sources[span.source].text, span.source).and_then(|all| {
-                    tokens =
-                        all.into_iter().filter(|token| token.span.start >= span.start).collect();
-                    match tokens.is_empty() {
-                        true => Err(Diagnostic::new(span, "this has no value", "write NAME=VALUE")),
-                        false => self.value(&tokens, place),
-                    }
-                });
-            if takes_text {
-                let is_written_out = ["\"", "'", "[", "sweep("].iter().any(|s| text.starts_with(s));
-                if !is_written_out && text != "null" {
-                    value = Ok(Value::new(ValueKind::Text(text.into()), span));
+            match setting_tokens(self.input, span, takes_text) {
+                Ok(given) => {
+                    (value, tokens) = (self.value(&given, place), given);
                 }
+                Err(error) => (value, is_steps) = (Err(error), false),
             }
         }
         let size: usize = tokens.iter().map(|token| self.size_of(token)).sum();
@@ -63,6 +55,11 @@ impl<'a> Checker<'a> {
         outcome
     }
 
+    fn add_param(&mut self, name: Name, value: Value) -> ValueKind {
+        self.program.params.push(Param { name: name.text.into(), file: name.span.source, value });
+        ValueKind::Param(ParamId(self.program.params.len() - 1))
+    }
+
     fn size_of(&self, token: &Token) -> usize {
         match &token.kind {
             TokenKind::Param(name) => self.params.get(&**name).map_or(1, |p| p.size + 1),
@@ -71,7 +68,7 @@ impl<'a> Checker<'a> {
     }
 
     fn looks_like_steps(&self, tokens: &[Token]) -> bool {
-        let is_step = |word| self.language.steps.iter().any(|step| step.name == word);
+        let is_step = |word| self.language.step(word).is_some();
         tokens.iter().any(|token| token.word().is_some_and(is_step))
     }
 
@@ -156,11 +153,29 @@ fn settings(input: &Input) -> impl DoubleEndedIterator<Item = (usize, &str, &str
     })
 }
 
-/// The value of the last `--set` of a parameter, and where it is.
-fn setting<'a>(input: &'a Input, name: &str) -> Option<(Span, &'a str)> {
+/// Where the value of the last `--set` of a parameter is.
+fn setting(input: &Input, name: &str) -> Option<Span> {
     let (source, _, value) = settings(input).rfind(|(_, other, _)| *other == name)?;
     let end = input.sources[source].text.len();
-    Some((Span { source, start: end - value.len(), end }, value))
+    Some(Span { source, start: end - value.len(), end })
+}
+
+/// For a parameter that `takes_text`, a value that is not written as in a file is that text.
+fn setting_tokens(input: &Input, span: Span, takes_text: bool) -> Checked<Vec<Token>> {
+    let whole = &input.sources[span.source].text;
+    let text = &whole[span.start..];
+    let is_written_out = text == "null"
+        || ["\"", "'", "sweep("].iter().any(|start| text.starts_with(start))
+        || (text.starts_with('[') && text.trim_end().ends_with(']'));
+    if takes_text && !is_written_out {
+        return Ok(vec![Token { kind: TokenKind::Text(text.into()), span }]);
+    }
+    let mut tokens = syntax::lex(whole, span.source)?;
+    tokens.retain(|token| token.span.start >= span.start);
+    if tokens.is_empty() {
+        return Err(Diagnostic::new(span, "this has no value", "write NAME=VALUE"));
+    }
+    Ok(tokens)
 }
 
 pub(super) fn unknown_settings(input: &Input, declared: &HashSet<String>) -> Vec<Diagnostic> {

@@ -41,8 +41,7 @@ fn parse(input: &Input, source: usize) -> Checked<(Name<'_>, [Token; 4])> {
         return Err(Diagnostic::new(at_name, format!("`{name}` cannot name a table"), help));
     }
     // A misspelt name would leave the file's own pipeline in place, unnoticed. A query's text counts.
-    let files = &input.sources[input.tables..input.files];
-    let mut words = files.iter().flat_map(|file| file.text.split(is_between_words));
+    let mut words = input.files().iter().flat_map(|file| file.text.split(is_between_words));
     if !words.any(|word| word.eq_ignore_ascii_case(name)) {
         let help = format!("start a pipeline with it: `{name} | ..`");
         return Err(Diagnostic::new(at_name, format!("no file uses the table `{name}`"), help));

@@ -6,7 +6,6 @@ use super::{Frame, Lowered, Lowering};
 use crate::catalog::Described;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::graph::unite;
-use crate::plan::{Destination, Output};
 use crate::value::{Value, ValueKind};
 
 /// A Rust type that an argument is read as. The signature has already checked the value.
@@ -85,6 +84,10 @@ impl Lowering<'_, '_> {
             .map_err(|error| self.error_at(name, error.to_string(), "choose another value"))
     }
 
+    pub fn has_param(&self, name: &str) -> bool {
+        self.compiler.program.params.iter().any(|param| &*param.name == name)
+    }
+
     /// Whether the argument was written, rather than left at its default.
     pub fn is_given(&self, name: &str) -> bool {
         self.call.argument(name).is_given
@@ -134,14 +137,6 @@ impl Lowering<'_, '_> {
             .can_write(&path)
             .map_err(|error| Diagnostic::new(span, error, help))?;
         Ok(path)
-    }
-
-    /// Asks for the frame to be written.
-    pub fn output(&mut self, to: Destination) {
-        let columns = self.frame.columns.clone();
-        let names = columns.iter().map(|column| column.name.to_string()).collect();
-        let (table, statement) = (self.list(&columns), self.call.statement);
-        self.compiler.outputs.push(Output { table, names, to, statement });
     }
 
     /// All of the file that a path argument names.

@@ -1,29 +1,16 @@
 //! Finds the columns that names and selectors mean.
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
 
 use itertools::Itertools;
 
 use super::{Column, Frame, Lowered, Lowering};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::plan::{Kind, NodeId};
 use crate::types;
 use crate::value::{Picks, Selector, Value, ValueKind};
 
 /// Up to this many names are looked for one by one.
 const SEARCHED: usize = 16;
-
-/// The columns that a model reads: all that have no role, but those of only nulls.
-#[derive(Clone, Debug)]
-pub struct Features {
-    pub list: NodeId,
-    pub columns: Rc<[Column]>,
-    /// The first of them that holds neither numbers, booleans nor vectors.
-    pub first_other: Option<Column>,
-    /// The first of them that is worked out, row by row, from the target.
-    pub leak: Option<Column>,
-}
 
 impl Frame {
     /// The column with exactly this name, or else the one that matches ignoring case and outer
@@ -109,10 +96,6 @@ fn fits(pattern: &str, name: &str) -> bool {
 }
 
 impl Lowering<'_, '_> {
-    pub fn has_param(&self, name: &str) -> bool {
-        self.compiler.program.params.iter().any(|param| &*param.name == name)
-    }
-
     /// A `Type::Columns` argument.
     pub fn columns(&self, arg: &str) -> Lowered<Vec<Column>> {
         Ok(self.frame.pick(&self.arg(arg)?)?)
@@ -127,54 +110,5 @@ impl Lowering<'_, '_> {
     /// A `Type::Column` argument whose default is null.
     pub fn optional_column(&self, arg: &str) -> Lowered<Option<Column>> {
         Ok(self.columns(arg)?.pop())
-    }
-
-    /// The columns with no role, apart from `except`. Variants that reach a model with the same
-    /// columns get the same list without working it out again.
-    pub fn features(&mut self, except: &[Column]) -> Features {
-        let names = except.iter().map(|column| column.name.clone()).collect();
-        let key = (Rc::as_ptr(&self.frame.columns), self.frame.rows, names);
-        if let Some((_, features)) = self.compiler.features.get(&key) {
-            return features.clone();
-        }
-        let is_feature = |column: &&Column| {
-            column.role.is_none() && !column.data_type.is_null() && !key.2.contains(&column.name)
-        };
-        let columns: Rc<[Column]> = self.frame.columns.iter().filter(is_feature).cloned().collect();
-        let first_other = columns.iter().find(|c| !types::is_feature(&c.data_type)).cloned();
-        let leak = self.first_from_target(&columns);
-        let features = Features { list: self.list(&columns), columns, first_other, leak };
-        self.compiler.features.insert(key, (self.frame.columns.clone(), features.clone()));
-        features
-    }
-
-    /// Windows and what is learned in folds do not count: a lag of the target is a fair feature.
-    fn first_from_target(&self, columns: &[Column]) -> Option<Column> {
-        let graph = &self.compiler.graph;
-        let uncarried = |mut id: NodeId| {
-            while let Kind::Carry(_) = graph[id].node.kind {
-                id = graph[id].node.inputs[0];
-            }
-            id
-        };
-        let target = uncarried(self.frame.model.target.as_ref()?.column.node);
-        let mut seen = HashSet::new();
-        let mut reads_target = |column: &&Column| {
-            let mut open = vec![column.node];
-            while let Some(id) = open.pop().map(uncarried) {
-                if id == target {
-                    return true;
-                }
-                let is_plain = !graph[id].properties().is_opaque;
-                if matches!(graph[id].node.kind, Kind::Map | Kind::List)
-                    && is_plain
-                    && seen.insert(id)
-                {
-                    open.extend(&graph[id].node.inputs);
-                }
-            }
-            false
-        };
-        columns.iter().find(&mut reads_target).cloned()
     }
 }

@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 
 use super::{Column, Lowered, Lowering, Stop};
 use crate::Rehearsal;
-use crate::plan::{Destination, Kind, NodeId, Output};
+use crate::plan::Destination;
 
 impl Lowering<'_, '_> {
     /// The rows of some columns. `about` says what they decide, for the plan's picture.
@@ -18,9 +18,9 @@ impl Lowering<'_, '_> {
             return Ok(answer.clone());
         }
         if self.compiler.asked.insert(key.clone()) {
-            let names = columns.iter().map(|column| column.name.to_string()).collect();
-            let to = Destination::Decision { key, about: about.into() };
-            self.compiler.outputs.push(Output { table, names, to, statement: self.call.statement });
+            let output =
+                self.output_of(columns, Destination::Decision { key, about: about.into() });
+            self.compiler.outputs.push(output);
         }
         Err(Stop::Wait)
     }
@@ -28,18 +28,5 @@ impl Lowering<'_, '_> {
     /// Set when the files are only being checked, with a guess for each decision.
     pub fn rehearsal(&self) -> Option<Rehearsal> {
         self.compiler.options.rehearsal
-    }
-
-    /// Whether a column of earlier rows can be carried to the frame's: every step between them keeps
-    /// or drops whole rows.
-    pub fn reaches(&self, column: NodeId) -> bool {
-        let graph = &self.compiler.graph;
-        let passes_rows = |rows: NodeId| {
-            graph[rows].node.kind == Kind::Filter
-                || graph.readers(rows).any(|id| graph[id].node.kind == Kind::Carry(0))
-        };
-        let parent = |rows: &NodeId| graph.parent(*rows).filter(|_| passes_rows(*rows));
-        std::iter::successors(Some(self.frame.rows), parent)
-            .any(|rows| graph[column].node.rows == Some(rows))
     }
 }

@@ -8,7 +8,7 @@ use super::{Column, Frame, Lowered, Lowering};
 use crate::catalog::Described;
 use crate::graph::{Draft, Origin, Owner, unite};
 use crate::operator::{Cost, Operator, Properties, Shape};
-use crate::plan::{By, Kind, NodeId, Op, Over, Share};
+use crate::plan::{By, Destination, Kind, NodeId, Output, Over, Share};
 use crate::types;
 
 /// One input of a query.
@@ -269,52 +269,15 @@ impl Lowering<'_, '_> {
         self.frame.model = super::Model { learned_early, ..Default::default() };
     }
 
-    /// The estimate of a table's rows, a column's numbers per row, or a state's length.
-    pub fn size(&self, node: NodeId) -> f64 {
-        self.compiler.graph[node].size
+    /// Asks for the frame to be written.
+    pub fn output(&mut self, to: Destination) {
+        let output = self.output_of(&self.frame.columns.clone(), to);
+        self.compiler.outputs.push(output);
     }
 
-    pub fn set_size(&mut self, node: NodeId, size: f64) {
-        self.compiler.graph[node].size = size;
-    }
-
-    /// About how many different values a column holds, if that is known before the run.
-    pub fn distinct(&self, column: &Column) -> Option<usize> {
-        if column.data_type == DataType::Boolean {
-            return Some(2);
-        }
-        let graph = &self.compiler.graph;
-        let mut node = &graph[column.node].node;
-        while let Kind::Carry(_) = node.kind {
-            node = &graph[node.inputs[0]].node;
-        }
-        let table = &graph[node.rows?].node;
-        match (node.kind, table.kind) {
-            (Kind::Field(index), Kind::Scan) => {
-                self.compiler.catalog.distinct(&table.operator.as_ref()?.settings, index)
-            }
-            _ => None,
-        }
-    }
-
-    /// Whether a node is worked out apart for each `by:` key.
-    pub fn is_by_key(&self, node: NodeId) -> bool {
-        self.compiler.graph[node].node.by.is_some()
-    }
-
-    /// A node that gives a column, under a name.
-    pub fn column_of(&self, node: NodeId, name: &str) -> Column {
-        Column::new(
-            name,
-            node,
-            self.compiler.graph[node].node.data_type.clone().unwrap_or(DataType::Null),
-        )
-    }
-
-    /// The operator that makes a node, and the columns that it reads.
-    pub fn maker(&self, node: NodeId) -> Option<(&Op, &[NodeId])> {
-        let node = &self.compiler.graph[node].node;
-        Some((node.operator.as_deref()?, &node.inputs))
+    pub(super) fn output_of(&mut self, columns: &[Column], to: Destination) -> Output {
+        let names = columns.iter().map(|column| column.name.to_string()).collect();
+        Output { table: self.list(columns), names, to, statement: self.call.statement }
     }
 
     fn draft<O: Operator>(

@@ -30,15 +30,8 @@ impl Lowering<'_, '_> {
             Exhibits::Winners(_) => !is_of_scores,
         };
         if is_wanted {
-            let table = self.list(columns);
-            let names = columns.iter().map(|column| column.name.to_string()).collect();
-            let to = Destination::Exhibit(sweep, exhibit);
-            self.compiler.exhibits.push(Output {
-                table,
-                names,
-                to,
-                statement: self.call.statement,
-            });
+            let output = self.output_of(columns, Destination::Exhibit(sweep, exhibit));
+            self.compiler.exhibits.push(output);
         }
     }
 

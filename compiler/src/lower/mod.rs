@@ -11,6 +11,8 @@ mod columns;
 mod decisions;
 mod emit;
 mod exhibits;
+mod facts;
+mod features;
 mod frame;
 mod programs;
 mod recipe;
@@ -22,9 +24,9 @@ use std::rc::Rc;
 
 pub use self::arguments::FromValue;
 pub use self::assignment::{Assignment, Effort, Hint};
-pub use self::columns::Features;
 pub use self::emit::QueryTable;
 pub use self::exhibits::Exhibits;
+pub use self::features::Features;
 pub use self::frame::{
     Column, Figure, Fitted, Frame, Model, Role, Score, Split, Target, Task, Transform,
 };
@@ -78,7 +80,7 @@ impl Lowering<'_, '_> {
 
     /// A step's name, if there is such a step.
     pub fn step_named(&self, name: &str) -> Option<&'static str> {
-        self.compiler.language.steps.iter().map(|step| step.name).find(|known| *known == name)
+        self.compiler.language.step(name).map(|step| step.name)
     }
 
     /// Where the step is named.

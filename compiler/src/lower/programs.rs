@@ -12,7 +12,7 @@ use crate::catalog::Sample;
 use crate::diagnostic::Diagnostic;
 use crate::graph::Graph;
 use crate::plan::{self, Destination, Kind, NodeId, Output};
-use crate::rules::{self, Optimized};
+use crate::rules::{self, Rooted};
 use crate::value::{ParamId, Value, ValueKind};
 
 /// Which programs may start.
@@ -119,15 +119,13 @@ impl Lowering<'_, '_> {
 
     /// A plan of its own for some columns.
     pub fn plan_of(&mut self, columns: &[Column]) -> Sample {
-        let names = columns.iter().map(|column| column.name.to_string()).collect();
-        let output =
-            Output { table: self.list(columns), names, to: Destination::Print, statement: 0 };
+        let output = Output { statement: 0, ..self.output_of(columns, Destination::Print) };
         let graph = self.compiler.graph.clone();
-        let mut draft = Optimized { graph, outputs: vec![output], collectors: Vec::new() };
+        let mut rooted = Rooted { graph, outputs: vec![output], sweeps: Vec::new() };
         let mut options = self.compiler.options.clone();
         options.machine.is_cluster = false;
-        rules::apply(&mut draft, &options.disabled);
-        Sample(plan::build(draft, &options), options.machine)
+        rules::apply(&mut rooted, &options.disabled);
+        Sample(plan::build(rooted, &options), options.machine)
     }
 }
 
@@ -163,11 +161,9 @@ fn sink(
     let sunk = match draft.node.kind {
         Kind::Carry(0) => sink(graph, draft.node.inputs[0], rows, known),
         Kind::Map | Kind::List if is_at_hand && draft.node.by.is_none() => {
-            draft
-                .node
-                .inputs
-                .iter_mut()
-                .for_each(|input| *input = sink(graph, *input, rows, known));
+            for input in &mut draft.node.inputs {
+                *input = sink(graph, *input, rows, known);
+            }
             draft.node.rows = Some(rows);
             graph.add(draft)
         }

@@ -24,7 +24,7 @@ pub(crate) struct Compiler<'a> {
     pub graph: Graph,
     pub outputs: Vec<Output>,
     pub exhibits: Vec<Output>,
-    pub collectors: Vec<Sweep>,
+    pub sweeps: Vec<Sweep>,
     pub(super) owner: Owner,
     /// The columns are held so that their address stays theirs.
     pub(super) features: HashMap<FeatureKey, (Rc<Vec<Column>>, Features)>,
@@ -105,7 +105,7 @@ impl<'a> Compiler<'a> {
             graph: Graph::default(),
             outputs: Vec::new(),
             exhibits: Vec::new(),
-            collectors: Vec::new(),
+            sweeps: Vec::new(),
             owner: Owner::default(),
             features: HashMap::new(),
             owners: 0,

@@ -80,7 +80,7 @@ impl Lowering<'_, '_> {
             (round.is_some(), usize::from(round == Some(Effort::OtherFolds)));
         let name = self.compiler.program.statements[self.call.statement].name.clone();
         let sweep = Sweep { id: self.span().into(), name, query, members, is_round, earlier_folds };
-        self.compiler.collectors.push(sweep);
+        self.compiler.sweeps.push(sweep);
     }
 
     /// A variant with another value on its `axis`th axis, which need not be one of the sweep's.

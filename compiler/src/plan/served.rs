@@ -8,13 +8,13 @@ use super::units::Sources;
 use super::{Destination, NodeId, Plan};
 
 pub(super) fn count(plan: &mut Plan, sources: &Sources) {
-    let collectors: BTreeMap<NodeId, usize> =
+    let joined: BTreeMap<NodeId, usize> =
         plan.sweeps.iter().map(|sweep| (sweep.query, sweep.members.len())).collect();
     let mut serves: Vec<Vec<usize>> = vec![Vec::new(); plan.units.len()];
     let mut joins = vec![0; plan.units.len()];
     let mut first_served = vec![usize::MAX; plan.nodes.len()];
     let mut variants = 0;
-    for (&query, &count) in &collectors {
+    for (&query, &count) in &joined {
         for inputs in [&plan[query].inputs, &plan[query].states] {
             for (at, input) in inputs.iter().enumerate() {
                 let variant = variants + at * count / inputs.len();
@@ -25,7 +25,7 @@ pub(super) fn count(plan: &mut Plan, sources: &Sources) {
         joins[sources[query.0][0].0] += count;
         variants += count;
     }
-    // What follows a collector serves the variants that it joined.
+    // What follows a sweep's query serves the variants that it joined.
     let mut follows = joins.clone();
     for unit in plan.units.iter().filter(|unit| joins[unit.id.0] == 0) {
         follows[unit.id.0] = unit.inputs.iter().map(|input| follows[input.0]).max().unwrap_or(0);

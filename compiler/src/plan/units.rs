@@ -12,7 +12,7 @@ use super::{
 use crate::Options;
 use crate::bundles::{self, Counts};
 use crate::graph::{Draft, Graph, unite};
-use crate::rules::{Optimized, Rule};
+use crate::rules::{Rooted, Rule};
 
 /// Guesses, for a plan that has not run.
 const FOLDS: usize = 5;
@@ -26,9 +26,9 @@ const WAVE_TASKS_PER_SLOT: usize = 4;
 /// For each node, the units that a reader of it reads.
 pub(super) type Sources = Vec<Vec<UnitId>>;
 
-pub(crate) fn build(draft: Optimized, options: &Options) -> Plan {
-    let graph = &draft.graph;
-    let mut live = draft.live();
+pub(crate) fn build(rooted: Rooted, options: &Options) -> Plan {
+    let graph = &rooted.graph;
+    let mut live = rooted.live();
     if options.disabled.contains(&Rule::Columns) {
         let scans = live.iter().filter(|id| graph[**id].node.kind == Kind::Scan);
         let fields = scans.flat_map(|scan| graph.readers(*scan));
@@ -50,7 +50,7 @@ pub(crate) fn build(draft: Optimized, options: &Options) -> Plan {
         slots: options.machine.slots,
         units: Vec::new(),
         jobs: Vec::new(),
-        outputs: draft.outputs.clone(),
+        outputs: rooted.outputs.clone(),
         nodes: live.iter().map(|id| graph[*id].node.clone()).collect(),
         waiting: Vec::new(),
         sweeps: Vec::new(),
@@ -79,7 +79,7 @@ pub(crate) fn build(draft: Optimized, options: &Options) -> Plan {
     }
     let renumbered =
         |sweep: &Sweep| Some(Sweep { query: *new.get(&sweep.query)?, ..sweep.clone() });
-    plan.sweeps = draft.collectors.iter().filter_map(renumbered).collect();
+    plan.sweeps = rooted.sweeps.iter().filter_map(renumbered).collect();
     served::count(&mut plan, &sources);
     // A file that is the only output appears whole or not at all, so it may stream.
     let is_lone_file = matches!(&plan.outputs[..], [one] if one.to != super::Destination::Print);

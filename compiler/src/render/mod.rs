@@ -31,7 +31,8 @@ use self::outline::Outline;
 pub use self::pen::escaped;
 use self::picture::Picture;
 use self::stack::Stack;
-use self::words::{counted, number};
+pub use self::words::counted;
+use self::words::number;
 use crate::plan::{Plan, UnitId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,13 +10,13 @@
 
 use std::collections::HashMap;
 
-use super::{Optimized, Rule, adjusted};
+use super::{Rooted, Rule, adjusted};
 use crate::graph::Graph;
 use crate::plan::{Kind, NodeId};
 
-pub(super) fn apply(draft: &mut Optimized) {
+pub(super) fn apply(rooted: &mut Rooted) {
     let mut lists = HashMap::new();
-    draft.rewrite(|graph, _, id| {
+    rooted.rewrite(|graph, _, id| {
         let properties = graph[id].properties();
         match (graph[id].node.kind, properties.rescaled_by) {
             (Kind::Sum { .. }, Some(rescale)) => rescale_the_sum(graph, id, rescale),

@@ -13,18 +13,18 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Optimized, Rule, adjusted};
+use super::{Rooted, Rule, adjusted};
 use crate::graph::{Graph, unite};
 use crate::plan::{Kind, NodeId};
 
 /// How many of the latest unions a list is tried against, which keeps planning linear.
 const TRIED: usize = 8;
 
-pub(super) fn apply(draft: &mut Optimized) {
-    slice_sums(draft);
-    super::columns_rows::apply(draft);
-    let live: HashSet<NodeId> = draft.live().into_iter().collect();
-    let graph = &mut draft.graph;
+pub(super) fn apply(rooted: &mut Rooted) {
+    slice_sums(rooted);
+    super::columns_rows::apply(rooted);
+    let live: HashSet<NodeId> = rooted.live().into_iter().collect();
+    let graph = &mut rooted.graph;
     for &id in &live {
         let is_unread =
             |other| matches!(graph[other].node.kind, Kind::Field(_)) && !live.contains(&other);
@@ -40,10 +40,10 @@ struct Union {
     sums: Vec<NodeId>,
 }
 
-fn slice_sums(draft: &mut Optimized) {
+fn slice_sums(rooted: &mut Rooted) {
     let mut alike: IndexMap<_, Vec<Union>> = IndexMap::new();
-    for id in draft.live() {
-        let sum = &draft.graph[id];
+    for id in rooted.live() {
+        let sum = &rooted.graph[id];
         let (Kind::Sum { .. }, Some(origin)) = (sum.node.kind, &sum.origin) else { continue };
         if origin.properties.sliced_by.is_none() {
             continue;
@@ -52,11 +52,11 @@ fn slice_sums(draft: &mut Optimized) {
         let others: Vec<NodeId> = sum.node.references().filter(|other| *other != list).collect();
         let unions =
             alike.entry((sum.owner, sum.node.kind, origin.fingerprint, others)).or_default();
-        let columns = &draft.graph[list].node.inputs;
+        let columns = &rooted.graph[list].node.inputs;
         let at = (0..unions.len())
             .rev()
             .take(TRIED)
-            .find(|at| pays(&draft.graph, &unions[*at].columns, columns));
+            .find(|at| pays(&rooted.graph, &unions[*at].columns, columns));
         let at = at.unwrap_or_else(|| {
             unions.push(Union::default());
             unions.len() - 1
@@ -66,7 +66,7 @@ fn slice_sums(draft: &mut Optimized) {
     }
 
     let mut slices = HashMap::new();
-    let graph = &mut draft.graph;
+    let graph = &mut rooted.graph;
     for union in alike.into_values().flatten().filter(|union| union.sums.len() > 1) {
         let mut whole = graph[union.sums[0]].clone().by_rule(Rule::Columns);
         let mut list = graph[whole.node.inputs[0]].clone();
@@ -86,7 +86,7 @@ fn slice_sums(draft: &mut Optimized) {
         }
     }
     // A sum that reads what another sum learned has new inputs by now, and is left as it is.
-    draft.rewrite(|_, old, id| slices.get(&old).copied().filter(|_| old == id).unwrap_or(id));
+    rooted.rewrite(|_, old, id| slices.get(&old).copied().filter(|_| old == id).unwrap_or(id));
 }
 
 /// Whether one sum over both sets of columns is cheaper than two.

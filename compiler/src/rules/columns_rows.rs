@@ -11,12 +11,12 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::{Optimized, Rule};
+use super::{Rooted, Rule};
 use crate::graph::{Graph, unite};
 use crate::plan::{Kind, NodeId, Within};
 
-pub(super) fn apply(draft: &mut Optimized) {
-    let (live, graph) = (draft.live(), &draft.graph);
+pub(super) fn apply(rooted: &mut Rooted) {
+    let (live, graph) = (rooted.live(), &rooted.graph);
     // `None` once something is known to need every row.
     let mut needs: HashMap<NodeId, Option<Vec<Vec<Within>>>> =
         live.iter().filter(|id| graph[**id].has_ranges).map(|id| (*id, Some(Vec::new()))).collect();
@@ -39,10 +39,10 @@ pub(super) fn apply(draft: &mut Optimized) {
             _ => need(node.rows, Vec::new()),
         }
     }
-    draft.outputs.iter().for_each(|output| need(graph[output.table].node.rows, Vec::new()));
+    rooted.outputs.iter().for_each(|output| need(graph[output.table].node.rows, Vec::new()));
     for (scan, ranges) in needs.into_iter().filter_map(|(scan, ranges)| Some((scan, ranges?))) {
-        draft.graph[scan].node.needs = ranges.into_iter().unique().collect();
-        unite(&mut draft.graph[scan].rules, &[Rule::Columns]);
+        rooted.graph[scan].node.needs = ranges.into_iter().unique().collect();
+        unite(&mut rooted.graph[scan].rules, &[Rule::Columns]);
     }
 }
 

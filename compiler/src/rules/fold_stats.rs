@@ -8,11 +8,11 @@
 //! that learns. A training set's state is merged from its own folds and never subtracted from the
 //! whole, so the held-out rows leave no trace in it, not even in the last bit.
 
-use super::{Optimized, Rule};
+use super::{Rooted, Rule};
 use crate::plan::{Kind, Over};
 
-pub(super) fn apply(draft: &mut Optimized) {
-    draft.rewrite(|graph, _, id| {
+pub(super) fn apply(rooted: &mut Rooted) {
+    rooted.rewrite(|graph, _, id| {
         let node = &graph[id].node;
         let fires = matches!(node.kind, Kind::Sum { over: Over::Training, .. })
             && node.split.is_some_and(|split| graph.folds(split) != 1)

@@ -7,11 +7,11 @@
 //! A variant's arithmetic must not depend on the batch's width: an operator promises that when it
 //! says that it fuses.
 
-use super::Optimized;
+use super::Rooted;
 
-pub(super) fn apply(draft: &mut Optimized) {
-    super::fuse_filters::apply(draft);
-    for id in draft.live() {
-        draft.graph[id].is_fused = draft.graph[id].properties().fuses;
+pub(super) fn apply(rooted: &mut Rooted) {
+    super::fuse_filters::apply(rooted);
+    for id in rooted.live() {
+        rooted.graph[id].is_fused = rooted.graph[id].properties().fuses;
     }
 }

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Optimized, Rule, adjusted};
+use super::{Rooted, Rule, adjusted};
 use crate::graph::{Graph, Origin, unite};
 use crate::plan::{Kind, NodeId};
 
@@ -26,27 +26,28 @@ struct Pack {
     members: Vec<(NodeId, Vec<usize>)>,
 }
 
-pub(super) fn apply(draft: &mut Optimized) {
+pub(super) fn apply(rooted: &mut Rooted) {
     let mut alike: IndexMap<_, Vec<NodeId>> = IndexMap::new();
-    for id in draft.live() {
-        let sum = &draft.graph[id];
+    for id in rooted.live() {
+        let sum = &rooted.graph[id];
         if let (Kind::Sum { .. }, Some(origin)) = (sum.node.kind, &sum.origin)
             && origin.properties.selected_by.is_some()
         {
-            let table = filters(&draft.graph, id).last().unwrap_or(id);
-            let key = (sum.owner, origin.fingerprint, draft.graph[table].node.rows);
+            let table = filters(&rooted.graph, id).last().unwrap_or(id);
+            let key = (sum.owner, origin.fingerprint, rooted.graph[table].node.rows);
             alike.entry(key).or_default().push(id);
         }
     }
     let mut selected = HashMap::new();
     for sums in alike.into_values().filter(|sums| sums.len() > 1) {
-        for (list, pack) in packs(&mut draft.graph, &sums) {
-            selected.extend(join(&mut draft.graph, list, pack).unwrap_or_default());
+        for (list, pack) in packs(&mut rooted.graph, &sums) {
+            selected.extend(join(&mut rooted.graph, list, pack).unwrap_or_default());
         }
     }
     if !selected.is_empty() {
         // A sum below another fused sum has new inputs by now, and is left as it is.
-        draft.rewrite(|_, old, id| selected.get(&old).copied().filter(|_| old == id).unwrap_or(id));
+        rooted
+            .rewrite(|_, old, id| selected.get(&old).copied().filter(|_| old == id).unwrap_or(id));
     }
 }
 

@@ -9,12 +9,12 @@
 //! state that it reads lies under the split. A hoisted column is stored, so a map that only
 //! multiplies its inputs stays where it is.
 
-use super::{Optimized, Rule};
+use super::{Rooted, Rule};
 use crate::graph::Graph;
 use crate::plan::{Kind, NodeId, Over};
 
-pub(super) fn apply(draft: &mut Optimized) {
-    draft.rewrite(|graph, _, id| hoisted(graph, id).unwrap_or(id));
+pub(super) fn apply(rooted: &mut Rooted) {
+    rooted.rewrite(|graph, _, id| hoisted(graph, id).unwrap_or(id));
 }
 
 fn hoisted(graph: &mut Graph, id: NodeId) -> Option<NodeId> {

@@ -9,8 +9,6 @@ mod fuse_filters;
 mod hoist;
 mod nest;
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use crate::graph::{Draft, Graph, Origin};
@@ -37,7 +35,7 @@ impl Rule {
         self.parts().0
     }
 
-    fn parts(self) -> (&'static str, fn(&mut Optimized)) {
+    fn parts(self) -> (&'static str, fn(&mut Rooted)) {
         match self {
             Rule::Hoist => ("hoist", hoist::apply),
             Rule::Affine => ("affine", affine::apply),
@@ -49,26 +47,20 @@ impl Rule {
     }
 }
 
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-/// The graph, and the nodes in it that rules must keep track of.
-pub(crate) struct Optimized {
+/// The graph with its roots: the nodes that rules must keep track of.
+pub(crate) struct Rooted {
     pub graph: Graph,
     pub outputs: Vec<Output>,
-    pub collectors: Vec<Sweep>,
+    pub sweeps: Vec<Sweep>,
 }
 
-pub(crate) fn apply(draft: &mut Optimized, disabled: &[Rule]) {
+pub(crate) fn apply(rooted: &mut Rooted, disabled: &[Rule]) {
     for rule in Rule::ALL.into_iter().filter(|rule| !disabled.contains(rule)) {
-        rule.parts().1(draft);
+        rule.parts().1(rooted);
     }
 }
 
-impl Optimized {
+impl Rooted {
     fn roots(&self) -> Vec<NodeId> {
         self.outputs.iter().map(|output| output.table).collect()
     }
@@ -82,12 +74,12 @@ impl Optimized {
     fn rewrite(&mut self, change: impl FnMut(&mut Graph, NodeId, NodeId) -> NodeId) {
         let new = self.graph.rewrite(&self.roots(), change);
         self.outputs.iter_mut().for_each(|output| output.table = new[output.table.0]);
-        self.collectors.iter_mut().for_each(|collector| collector.query = new[collector.query.0]);
+        self.sweeps.iter_mut().for_each(|sweep| sweep.query = new[sweep.query.0]);
     }
 }
 
-/// The derive that `operator` names, over a sum's state and `more` states. `columns` are places in
-/// the sum's list.
+/// The derive that `operator` names, over states of which the first is a sum's. `columns` are places
+/// in the sum's list.
 fn adjusted(
     sum: &Draft,
     (operator, label): (&str, &str),

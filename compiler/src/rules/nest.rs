@@ -7,11 +7,11 @@
 //! It must only join variants that differ in nothing but the settings that their operator says
 //! nest. A family is never split between bundles.
 
-use super::Optimized;
+use super::Rooted;
 
-pub(super) fn apply(draft: &mut Optimized) {
-    for id in draft.live() {
-        let member = &mut draft.graph[id];
+pub(super) fn apply(rooted: &mut Rooted) {
+    for id in rooted.live() {
+        let member = &mut rooted.graph[id];
         let Some(origin) = member.origin.as_ref().filter(|o| !o.properties.nests.is_empty()) else {
             continue;
         };

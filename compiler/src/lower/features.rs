@@ -1,0 +1,64 @@
+//! The columns that a model reads, and whether one of them gives the target away.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use super::{Column, Lowering};
+use crate::plan::{Kind, NodeId};
+use crate::types;
+
+/// All the columns that have no role, but those of only nulls.
+#[derive(Clone, Debug)]
+pub struct Features {
+    pub list: NodeId,
+    pub columns: Rc<[Column]>,
+    /// The first of them that holds neither numbers, booleans nor vectors.
+    pub first_other: Option<Column>,
+    /// The first of them that is worked out, row by row, from the target.
+    pub leak: Option<Column>,
+}
+
+impl Lowering<'_, '_> {
+    /// The columns with no role, apart from `except`. Variants that reach a model with the same
+    /// columns get the same list without working it out again.
+    pub fn features(&mut self, except: &[Column]) -> Features {
+        let names = except.iter().map(|column| column.name.clone()).collect();
+        let key = (Rc::as_ptr(&self.frame.columns), self.frame.rows, names);
+        if let Some((_, features)) = self.compiler.features.get(&key) {
+            return features.clone();
+        }
+        let is_feature = |column: &&Column| {
+            column.role.is_none() && !column.data_type.is_null() && !key.2.contains(&column.name)
+        };
+        let columns: Rc<[Column]> = self.frame.columns.iter().filter(is_feature).cloned().collect();
+        let first_other = columns.iter().find(|c| !types::is_feature(&c.data_type)).cloned();
+        let leak = self.first_from_target(&columns);
+        let features = Features { list: self.list(&columns), columns, first_other, leak };
+        self.compiler.features.insert(key, (self.frame.columns.clone(), features.clone()));
+        features
+    }
+
+    /// Windows and what is learned in folds do not count: a lag of the target is a fair feature.
+    fn first_from_target(&self, columns: &[Column]) -> Option<Column> {
+        let graph = &self.compiler.graph;
+        let target = graph.uncarried(self.frame.model.target.as_ref()?.column.node);
+        let mut seen = HashSet::new();
+        let mut reads_target = |column: &&Column| {
+            let mut open = vec![column.node];
+            while let Some(id) = open.pop().map(|id| graph.uncarried(id)) {
+                if id == target {
+                    return true;
+                }
+                let is_plain = !graph[id].properties().is_opaque;
+                if matches!(graph[id].node.kind, Kind::Map | Kind::List)
+                    && is_plain
+                    && seen.insert(id)
+                {
+                    open.extend(&graph[id].node.inputs);
+                }
+            }
+            false
+        };
+        columns.iter().find(&mut reads_target).cloned()
+    }
+}
