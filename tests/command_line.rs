@@ -127,6 +127,25 @@ fn a_path_is_relative_to_where_it_was_written() {
 }
 
 #[test]
+fn a_setting_takes_the_place_of_all_that_was_written() {
+    let folder = folder_with(&[("a.csv", "n\n1\n2\n")]);
+    let run = |pipeline, setting| sheaf(folder.path(), &["run", "-", "--set", setting], pipeline);
+    let broken = run("param p = limit(1)\nread('a.csv') | $p", "p=limit(2");
+    assert!(broken.status == 2 && broken.err.contains("never closed"), "{}", broken.err);
+    let query = "param k = 2\nparam q = 'select 1'\nread('a.csv') | sql($q)";
+    assert_eq!(run(query, "q=select n from input where n = $k").ok(), "n\n2\n");
+    assert_eq!(run("param data = ''\nread($data)", "data=[ab].csv").ok(), "n\n1\n2\n");
+}
+
+#[test]
+fn a_sweep_may_span_all_numbers() {
+    let folder = folder_with(&[("in.csv", "n\n1\n")]);
+    let pipeline = "read('in.csv') | derive(x: linspace(-1e308, 1e308, 3))";
+    let values: Vec<_> = rows(folder.path(), pipeline).iter().map(|row| row["x"].clone()).collect();
+    assert_eq!(values, [-1e308, 0.0, 1e308]);
+}
+
+#[test]
 fn files_that_spell_the_same_work_differently_share_it() {
     let one = "read('in.csv') | derive(twice: n * 2) | filter(twice > 2) | write('one.csv')";
     let two = "param k = 2\nt = read('../in.csv')\nt | derive(d: (N*$k)) | filter(d > 2) | select(d) | write('two.csv')";
@@ -160,11 +179,12 @@ fn a_failed_run_leaves_the_old_output() {
 #[test]
 fn a_description_of_a_run_replaces_none_of_its_files() {
     let pipeline = "read('in.csv') | write('out.jsonl')";
-    let folder = folder_with(&[("in.csv", "n\n1\n"), ("p.txt", pipeline)]);
+    let folder = folder_with(&[("in.csv", "n\n1\n"), ("p.txt", pipeline), ("params.json", "{}")]);
     for options in [
         "run --stats ./in.csv",
         "run --stats out.jsonl",
         "run --stats a.json --plan a.json",
+        "run --params params.json --stats params.json",
         "plan -o p.txt",
     ] {
         let words: Vec<&str> = options.split(' ').chain(["p.txt"]).collect();

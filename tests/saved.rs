@@ -206,6 +206,27 @@ fn a_file_that_is_not_a_whole_model_is_refused() {
 }
 
 #[test]
+fn a_table_on_standard_input_is_predicted_as_its_file_is() {
+    let folder = with_model("select(a, class) | target(class) | logistic");
+    fs::write(folder.path().join("new.csv"), "a\n3\n").unwrap();
+    let predict = |data, input| sheaf(folder.path(), &["predict", "m.model", data], input);
+    let expected = predict("new.csv", "").ok();
+    assert_eq!(predict("-", "a\n3\n").ok(), expected);
+    assert_eq!(predict("-", "{\"a\": 3}\n").ok(), expected);
+    let printed = |pipeline| {
+        let mut command = crate::harness::binary();
+        command.current_dir(folder.path()).args(["run", "-", "--format", "arrow"]);
+        assert_cmd::Command::from_std(command).write_stdin(pipeline).output().unwrap().stdout
+    };
+    let mut command = assert_cmd::Command::from_std(crate::harness::binary());
+    command.current_dir(folder.path()).args(["predict", "m.model", "-", "--format", "arrow"]);
+    command.args(["-o", "out.csv"]).write_stdin(printed("read('new.csv')")).assert().success();
+    assert_eq!(fs::read_to_string(folder.path().join("out.csv")).unwrap(), expected);
+    // Its copy has no name, to be left behind or to show in an error.
+    assert!(predict("-", "b\n3\n").err.contains("read('/dev/stdin')"));
+}
+
+#[test]
 fn a_resident_model_answers_each_line_before_the_next() {
     let folder =
         with_model("select(a, colour, class) | target(class) | one_hot(colour) | logistic");

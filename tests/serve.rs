@@ -229,6 +229,15 @@ fn clients_that_write_one_path_take_turns() {
 }
 
 #[test]
+fn stats_do_not_replace_a_submitted_file() {
+    let folder = data();
+    fs::write(folder.path().join("p.sheaf"), COUNT).unwrap();
+    let server = Server::of_batches(folder.path(), 1, &[]);
+    let ran = ended(submit(&server.url, folder.path(), ("", &["p.sheaf", "--stats", "p.sheaf"])));
+    assert!(ran.status == 2 && ran.err.contains("already reads or writes"), "{}", ran.err);
+}
+
+#[test]
 fn a_changed_file_is_read_afresh() {
     let folder = data();
     let server = Server::start(folder.path(), &["--window", "0"]);

@@ -9,7 +9,7 @@ use sheaf_compiler::render::Format;
 use sheaf_compiler::{Rule, Share};
 use sheaf_runtime::Config;
 
-use crate::{serve, servers};
+use crate::{cluster, serve};
 
 /// More would only exhaust the machine.
 pub const MAX_THREADS: i64 = 1024;
@@ -40,9 +40,9 @@ pub enum Command {
     #[command(subcommand)]
     Cache(crate::cache::Action),
     /// Hand out the tasks of `run --cluster` to workers
-    Scheduler(servers::Scheduler),
+    Scheduler(cluster::Scheduler),
     /// Run tasks for a scheduler
-    Worker(servers::Worker),
+    Worker(cluster::Worker),
     /// Run the files that are submitted within one window as one plan
     Serve(serve::Serve),
     /// Have a server run files, together with those of others
@@ -76,19 +76,15 @@ pub struct Compile {
     /// Turn a rule off
     #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = one_of(&Rule::ALL, Rule::name))]
     pub disable: Vec<Rule>,
-    /// CPU threads [default: all cores]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
-    pub threads: Option<u16>,
-    /// Memory to stay within, such as 2GB [default: 70% of the machine's]
-    #[arg(long, value_name = "SIZE", value_parser = size)]
-    pub memory: Option<usize>,
+    #[command(flatten)]
+    pub resources: Resources,
     /// What every random choice derives from
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     /// Compute everything afresh, and keep nothing for later runs
     #[arg(long)]
     pub no_cache: bool,
-    /// Let programs start: a loaded model's in `run`, and any in `plan`, `deps` and `serve`.
+    /// Let programs start: a loaded model's in `run`, and any in `plan` and `deps`.
     /// `check` never starts one
     #[arg(long)]
     pub allow_programs: bool,
@@ -116,12 +112,8 @@ pub struct Run {
     /// Stop at the first variant that fails
     #[arg(long)]
     pub fail_fast: bool,
-    /// Run on the workers of this scheduler
-    #[arg(long, value_name = "URL", requires = "store")]
-    pub cluster: Option<String>,
-    /// A folder or s3:// URL that every worker reaches, for what jobs pass on
-    #[arg(long, value_name = "FOLDER_OR_S3", requires = "cluster", value_parser = NonEmptyStringValueParser::new())]
-    pub store: Option<String>,
+    #[command(flatten)]
+    pub remote: Remote,
 }
 
 #[derive(Args)]
@@ -157,12 +149,34 @@ pub struct Predict {
     /// For standard output [default: a table on a terminal, else CSV]
     #[arg(long)]
     pub format: Option<TableFormat>,
-    /// CPU threads [default: all cores]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
-    pub threads: Option<u16>,
+    #[command(flatten)]
+    pub resources: Resources,
     /// Let the model start the programs and the Python code that it holds
     #[arg(long)]
     pub allow_programs: bool,
+    /// Print only results and errors
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+pub struct Resources {
+    /// CPU threads [default: all cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
+    pub threads: Option<u16>,
+    /// Memory to stay within, such as 2GB [default: 70% of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory: Option<usize>,
+}
+
+#[derive(Args, Default)]
+pub struct Remote {
+    /// Run on the workers of this scheduler
+    #[arg(long, value_name = "URL", requires = "store")]
+    cluster: Option<String>,
+    /// A folder or s3:// URL that every worker reaches, for what jobs pass on
+    #[arg(long, value_name = "FOLDER_OR_S3", requires = "cluster", value_parser = NonEmptyStringValueParser::new())]
+    store: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -173,16 +187,19 @@ pub enum TableFormat {
     Arrow,
 }
 
-impl Compile {
-    pub fn config(&self) -> Config {
-        config(self.threads, self.memory)
+impl Resources {
+    pub fn config(self) -> Config {
+        let default = Config::default();
+        let threads = self.threads.map_or(default.threads, usize::from);
+        Config { threads, memory: self.memory.unwrap_or(default.memory), ..default }
     }
 }
 
-pub fn config(threads: Option<u16>, memory: Option<usize>) -> Config {
-    let default = Config::default();
-    let threads = threads.map_or(default.threads, usize::from);
-    Config { threads, memory: memory.unwrap_or(default.memory), ..default }
+impl Remote {
+    /// The scheduler's URL and the store, if the work is for a cluster.
+    pub fn addresses(&self) -> Option<(&str, &str)> {
+        self.cluster.as_deref().zip(self.store.as_deref())
+    }
 }
 
 fn one_of<T: Copy + Send + Sync>(

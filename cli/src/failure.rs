@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::diagnostic::printable;
+use sheaf_compiler::render::counted;
 use sheaf_compiler::{Diagnostic, Input};
 
 /// Past this many, errors and failed variants are only counted.
@@ -56,10 +57,7 @@ impl Failure {
                 2
             }
             Failure::Variants(count) => {
-                error(&format!(
-                    "{count} {} failed",
-                    if *count == 1 { "variant" } else { "variants" }
-                ));
+                error(&format!("{} failed", counted(*count, "variant")));
                 3
             }
             Failure::Cancelled => {

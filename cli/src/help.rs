@@ -50,7 +50,7 @@ pub fn help(topic: &[String]) -> Result<(), Failure> {
         return Ok(put(&format!("{}\n{steps}", root.render_help()))?);
     };
     let command = topic.iter().try_fold(&root, |command, name| command.find_subcommand(name));
-    let step = language.steps.iter().find(|step| step.name == name);
+    let step = language.step(name);
     let forms = FORMS.iter().find(|forms| forms.iter().any(|form| form_name(form.0) == name));
     let pages = [
         command.map(|command| command.clone().render_help().to_string()),

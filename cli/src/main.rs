@@ -2,7 +2,8 @@
 
 mod arguments;
 mod cache;
-mod commands;
+mod cluster;
+mod describe;
 mod failure;
 mod help;
 mod init;
@@ -13,7 +14,7 @@ mod receiver;
 mod report;
 mod run;
 mod serve;
-mod servers;
+mod session;
 mod sources;
 mod table;
 mod values;
@@ -40,17 +41,17 @@ fn main() -> ExitCode {
             Ok(match command {
                 Command::Run(arguments) => run::run(&arguments),
                 Command::Predict(arguments) => predict::predict(&arguments),
-                Command::Plan(arguments) => commands::plan(&arguments),
-                Command::Deps(arguments) => commands::deps(&arguments),
-                Command::Check(arguments) => commands::check(&arguments),
+                Command::Plan(arguments) => describe::plan(&arguments),
+                Command::Deps(arguments) => describe::deps(&arguments),
+                Command::Check(arguments) => describe::check(&arguments),
                 Command::Cache(action) => cache::run(&action),
                 Command::Init(arguments) => init::init(&arguments),
                 Command::Help { topic } => help::help(&topic),
                 Command::Completions { shell } => help::completions(shell),
-                Command::Scheduler(arguments) => servers::scheduler(&arguments),
+                Command::Scheduler(arguments) => cluster::scheduler(&arguments),
                 Command::Serve(arguments) => serve::serve(&arguments),
                 Command::Submit(arguments) => serve::submit(&arguments),
-                Command::Worker(arguments) => servers::worker(&arguments),
+                Command::Worker(arguments) => cluster::worker(&arguments),
             })
         })?
     };

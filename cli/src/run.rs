@@ -10,23 +10,22 @@ use sheaf_compiler::{Plan, Programs};
 use sheaf_runtime::{Cluster, Config, Files, Note, Printer};
 
 use crate::arguments::Run;
-use crate::commands::{Session, require_unused, save};
+use crate::describe::{require_unused, save};
 use crate::failure::{Failure, MAX_LISTED, say};
 use crate::print::StandardOutput;
 use crate::progress::Display;
 use crate::receiver::Receiver;
 use crate::report::{Account, Findings};
+use crate::session::Session;
 
 pub fn run(arguments: &Run) -> Result<(), Failure> {
     execute(Session::new(&arguments.compile)?.or_allowing(Programs::Named), arguments)
 }
 
 pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
-    let (config, files) = (
-        Config { fail_fast: arguments.fail_fast, ..session.config },
-        Files::default().with_cache(session.cache.clone()),
-    );
-    let cluster = arguments.cluster.as_ref().zip(arguments.store.as_ref());
+    let config = Config { fail_fast: arguments.fail_fast, ..session.config };
+    let files = Files::default().with_cache(session.cache.clone());
+    let cluster = arguments.remote.addresses();
     let cluster = cluster.map(|(url, store)| Cluster::new(url, store)).transpose()?;
     session.options.machine.is_cluster = cluster.is_some();
     let mut receiver = Receiver::new(StandardOutput::new(arguments.format));
@@ -46,7 +45,7 @@ pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
             false => Ok(ran),
         }
     };
-    let mut next = Some(session.checked(&files)?);
+    let mut next = Some(session.checked(&files)?.plan(&session.options));
     let plan = arguments.plan.as_ref().map(|(path, _)| path);
     let described = plan.into_iter().chain(&arguments.stats).chain(&arguments.report);
     require_unused(described, &arguments.compile, &files)?;
@@ -75,7 +74,7 @@ pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
         display.sum_up(&plans);
     }
 
-    let failed = report(notes, arguments.compile.quiet);
+    let failed = show_notes(notes, arguments.compile.quiet);
     let stats = arguments.stats.clone().map(|path| (path, Format::Json));
     if let Some(mut plan) = plans.into_iter().reduce(Plan::followed_by) {
         plan.standings = receiver.findings.standings()?;
@@ -104,8 +103,8 @@ pub fn verdict(errors: Vec<String>, failed: usize) -> Result<(), Failure> {
     }
 }
 
-/// Shows the notes, and gives the number of variants that failed.
-pub fn report(mut notes: Vec<Note>, quiet: bool) -> usize {
+/// Gives the number of variants that failed.
+pub fn show_notes(mut notes: Vec<Note>, quiet: bool) -> usize {
     let mut seen = HashSet::new();
     notes.retain(|note| seen.insert(note.clone()));
     notes.sort_by_key(

@@ -21,20 +21,17 @@ pub fn settings(path: &Path) -> Result<Vec<String>, Failure> {
     params.iter().map(setting).collect()
 }
 
-pub fn quoted(text: &str) -> String {
-    between(text, '\'')
-}
-
 /// Any text as a pipeline writes it between these quotes.
-pub fn between(text: &str, quote: char) -> String {
+pub fn quoted(text: &str, quote: char) -> String {
     format!("{quote}{}{quote}", text.replace(quote, &format!("{quote}{quote}")))
 }
 
 fn literal(value: &Value) -> String {
     let each = |items: &[Value]| items.iter().map(literal).collect::<Vec<_>>().join(", ");
-    let named = |(name, value): (&String, &Value)| format!("{}: {}", quoted(name), literal(value));
+    let named =
+        |(name, value): (&String, &Value)| format!("{}: {}", quoted(name, '\''), literal(value));
     match value {
-        Value::String(text) => quoted(text),
+        Value::String(text) => quoted(text, '\''),
         Value::Array(items) => format!("[{}]", each(items)),
         Value::Object(items) => match items.get("$sweep") {
             Some(Value::Array(values)) if items.len() == 1 => format!("sweep({})", each(values)),

@@ -6,15 +6,14 @@ mod survey;
 mod text;
 
 use sheaf_compiler::plan::Kind;
-use sheaf_compiler::{Input, Source};
 use sheaf_runtime::Files;
 
 use self::choices::Choices;
 use crate::arguments::Compile;
-use crate::commands::Session;
 use crate::failure::Failure;
 use crate::print::put;
-use crate::values::between;
+use crate::session::Session;
+use crate::values::quoted;
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -35,7 +34,7 @@ pub fn init(arguments: &Init) -> Result<(), Failure> {
         true => arguments.data.clone(),
         false => std::path::absolute(&arguments.data).map_err(Failure::run)?.display().to_string(),
     };
-    let read = format!("read({}{options})", between(&path, '"'));
+    let read = format!("read({}{options})", quoted(&path, '"'));
     let (source, target) = open(&read, &arguments.target)?;
     let columns = survey::columns(&source, &target).map_err(Failure::run)?;
     let choices = Choices::new(&columns, &target).map_err(Failure::Usage)?;
@@ -44,9 +43,8 @@ pub fn init(arguments: &Init) -> Result<(), Failure> {
 
 /// The table, and the target's exact name. The compiler finds both, so its errors are those of a run.
 fn open(read: &str, target: &str) -> Result<(sheaf_files::Source, String), Failure> {
-    let text = format!("{read} | select({})", between(target, '`'));
-    let source = Source { name: "sheaf init".into(), text, folder: Default::default() };
-    let session = Session::of(Input::new(vec![source], &[]), &Compile::default());
+    let text = format!("{read} | select({})", quoted(target, '`'));
+    let session = Session::of_text("sheaf init", text, &Compile::default());
     let plan = session.compile(&Files::default())?;
     let scans = plan.nodes.iter().filter(|node| node.kind == Kind::Scan);
     let scans: Vec<_> = scans.filter_map(|scan| scan.operator.as_ref()).collect();

@@ -8,7 +8,7 @@ use sheaf_compiler::unique_name;
 
 use super::choices::{Choices, Use};
 use super::survey::Column;
-use crate::values::between;
+use crate::values::quoted;
 
 const LINE: usize = 100;
 /// The most features that one column of categories gives.
@@ -47,11 +47,11 @@ fn name(name: &str) -> String {
     let is_plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         && !["true", "false", "null"].contains(&&*name.to_lowercase());
-    if is_plain { name.into() } else { between(name, '`') }
+    if is_plain { name.into() } else { quoted(name, '`') }
 }
 
 fn marked(column: &Column) -> String {
-    between(&column.name, '`')
+    quoted(&column.name, '`')
 }
 
 fn names<'a>(columns: &'a [&Column]) -> impl Iterator<Item = String> + 'a {
@@ -72,7 +72,7 @@ pub fn pipeline(path: &str, options: &str, choices: &Choices) -> String {
          scores\n\n\
          # To fit the best variant on all rows, and save it for `sheaf predict`, remove this `#`:\n\
          # scores | best | save(\"first.model\")\n",
-        between(path, '"')
+        quoted(path, '"')
     )
 }
 

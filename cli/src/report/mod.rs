@@ -13,7 +13,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use itertools::Itertools;
 use serde::Serialize;
-use sheaf_compiler::Source;
+use sheaf_compiler::Input;
 use sheaf_compiler::plan::{Destination, Exhibit, Output, Standing, SweepId};
 use sheaf_compiler::render::{self, Format, Spent, View};
 use sheaf_runtime::{Batches, Error, Printer, Result};
@@ -86,17 +86,16 @@ impl Findings {
     }
 
     /// `missing` says why a winner's predictions or features are not there.
-    fn page(&self, account: &Account, sources: &[Source], missing: &[String]) -> Result<String> {
+    fn page(&self, account: &Account, input: &Input, missing: &[String]) -> Result<String> {
         let Account { plan, took, errors, is_cut_short } = *account;
-        let mut boards = self.boards()?;
+        let (sources, mut boards) = (input.sources(), self.boards()?);
         for board in &mut boards {
             board.place_in(plan, sources);
             board.predictions = predictions::summarize(|exhibit| self.get(board.id, exhibit))?;
             board.features =
                 self.get(board.id, Exhibit::Features).map(features::pick).transpose()?;
         }
-        let files = sources.iter().filter(|source| source.name != "--set");
-        let title = files.map(|source| &source.name).join(", ");
+        let title = input.files().iter().map(|source| &source.name).join(", ");
         let data = Data {
             title: &title,
             headline: render::headline(plan),

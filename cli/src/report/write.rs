@@ -8,8 +8,9 @@ use sheaf_compiler::lower::Exhibits;
 use sheaf_runtime::{Files, Outcome};
 
 use super::Findings;
-use crate::commands::{Session, save};
+use crate::describe::save;
 use crate::failure::{Failure, say};
+use crate::session::Session;
 
 /// A run that has ended.
 pub struct Account<'a> {
@@ -43,5 +44,5 @@ pub fn write(
     for reason in &missing {
         say("note", &format!("the report lacks some of a winner's details: {reason}"));
     }
-    save(path, &findings.page(&account, session.input.sources(), &missing)?)
+    save(path, &findings.page(&account, &session.input, &missing)?)
 }

@@ -13,9 +13,9 @@ use super::spool::Spool;
 use super::stats::Stats;
 use super::wire::{Answer, File};
 use crate::arguments::Compile;
-use crate::commands::Session;
 use crate::failure::Failure;
 use crate::receiver::Receiver;
+use crate::session::Session;
 
 pub struct Client {
     pub submission: Submission,
@@ -78,12 +78,9 @@ impl Client {
 
     /// The nodes of its next plan.
     pub fn lower(&mut self) -> Result<Unplanned, Failure> {
-        let lower = || {
-            let next = self.session.lower(&self.files)?;
-            if !self.is_started && !next.waiting.is_empty() {
-                self.session.rehearse(&self.files)?;
-            }
-            Ok::<_, Failure>(next)
+        let lower = || match self.is_started {
+            true => self.session.lower(&self.files),
+            false => self.session.checked(&self.files),
         };
         let next = guarded(|| Ok(lower()))??;
         self.nodes = next.nodes();

@@ -17,14 +17,13 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use clap::builder::NonEmptyStringValueParser;
 use sheaf_files::Root;
 use sheaf_runtime::Cluster;
 
 use self::batch::Runner;
 use self::http::Event;
 pub use self::submit::{Submit, submit};
-use crate::arguments::{Compile, MAX_THREADS, size};
+use crate::arguments::{Compile, Remote, Resources, size};
 use crate::failure::Failure;
 
 const LONGEST_WINDOW: Duration = Duration::from_secs(3600);
@@ -49,31 +48,23 @@ pub struct Serve {
     /// The most that one submission may print
     #[arg(long, value_name = "SIZE", default_value = "1GB", value_parser = size)]
     max_output: usize,
-    /// CPU threads [default: all cores]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
-    threads: Option<u16>,
-    /// Memory to stay within, such as 2GB [default: 70% of the machine's]
-    #[arg(long, value_name = "SIZE", value_parser = size)]
-    memory: Option<usize>,
+    #[command(flatten)]
+    resources: Resources,
     /// Compute everything afresh
     #[arg(long)]
     no_cache: bool,
     /// Let submitted files start programs and run Python code, which `--root` does not confine
     #[arg(long)]
     allow_programs: bool,
-    /// Run on the workers of this scheduler
-    #[arg(long, value_name = "URL", requires = "store")]
-    cluster: Option<String>,
-    /// A folder or s3:// URL that every worker reaches, for what jobs pass on
-    #[arg(long, value_name = "FOLDER_OR_S3", requires = "cluster", value_parser = NonEmptyStringValueParser::new())]
-    store: Option<String>,
+    #[command(flatten)]
+    remote: Remote,
 }
 
 pub fn serve(arguments: &Serve) -> Result<(), Failure> {
-    let Serve { threads, memory, no_cache, allow_programs, .. } = *arguments;
+    let Serve { resources, no_cache, allow_programs, .. } = *arguments;
     let root = Root::new(&arguments.root).map_err(|error| Failure::Usage(error.to_string()))?;
-    let cluster = arguments.cluster.as_ref().zip(arguments.store.as_ref());
-    let compile = Compile { threads, memory, no_cache, allow_programs, ..Compile::default() };
+    let cluster = arguments.remote.addresses();
+    let compile = Compile { resources, no_cache, allow_programs, ..Compile::default() };
     let runner = Runner {
         cluster: cluster.map(|(url, store)| Cluster::for_server(url, store)).transpose()?,
         cache: crate::cache::wanted(&compile),

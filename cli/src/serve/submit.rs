@@ -8,16 +8,16 @@ use std::time::Duration;
 use clap::Args;
 use reqwest::Url;
 use sheaf_compiler::Source;
-use sheaf_runtime::Credentials;
+use sheaf_runtime::{Credentials, Files};
 use tempfile::SpooledTempFile;
 
 use super::spool::IN_MEMORY;
 use super::wire::{Answer, File, PATH, Request};
 use crate::arguments::{Compile, TableFormat, setting};
-use crate::commands::save;
+use crate::describe::{require_unused, save};
 use crate::failure::{Failure, wants_colour};
 use crate::print::StandardOutput;
-use crate::run::{report, verdict};
+use crate::run::{show_notes, verdict};
 use crate::sources;
 
 const CONNECT: Duration = Duration::from_secs(10);
@@ -55,7 +55,7 @@ pub fn submit(arguments: &Submit) -> Result<(), Failure> {
     for table in &answer.tables {
         answer.errors.extend(table.replay(&mut tables, &mut out).err().map(|e| e.to_string()));
     }
-    let failed = report(answer.notes, arguments.quiet);
+    let failed = show_notes(answer.notes, arguments.quiet);
     if let Some((path, stats)) = arguments.stats.as_ref().zip(answer.stats) {
         save(path, &format!("{stats:#}\n"))?;
     }
@@ -63,7 +63,9 @@ pub fn submit(arguments: &Submit) -> Result<(), Failure> {
 }
 
 fn request(arguments: &Submit) -> Result<Request, Failure> {
-    let input = sources::read(&Compile { files: arguments.files.clone(), ..Compile::default() })?;
+    let own = Compile { files: arguments.files.clone(), ..Compile::default() };
+    require_unused(arguments.stats.iter(), &own, &Files::default())?;
+    let input = sources::read(&own)?;
     let real = |folder: &Path| Path::new(".").join(folder).canonicalize().map_err(Failure::run);
     let file = |Source { name, text, folder }: &Source| {
         Ok(File { name: name.clone(), text: text.clone(), folder: real(folder)? })

@@ -31,7 +31,7 @@ pub struct File {
     pub folder: PathBuf,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Answer {
     pub tables: Vec<Spooled>,
     pub notes: Vec<Note>,

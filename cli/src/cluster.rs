@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use clap::Args;
 use sheaf_steps::Registry;
 
-use crate::arguments::{MAX_THREADS, config, size};
+use crate::arguments::{MAX_THREADS, Resources, size};
 use crate::failure::{Failure, say};
 
 #[derive(Args)]
@@ -40,7 +40,8 @@ pub fn scheduler(arguments: &Scheduler) -> Result<(), Failure> {
 }
 
 pub fn worker(arguments: &Worker) -> Result<(), Failure> {
-    let (url, config) = (&arguments.scheduler, config(arguments.slots, arguments.memory));
+    let url = &arguments.scheduler;
+    let config = Resources { threads: arguments.slots, memory: arguments.memory }.config();
     let joined = |name: &str| say("worker", &format!("joined {url} as {name}"));
     let all = Registry::standard();
     let registry = if arguments.allow_programs { all } else { all.refusing_programs() };
