@@ -11,14 +11,26 @@ TableLike: TypeAlias = Any
 
 # A file is read in runs of whole batches, so one large batch would leave all threads but one idle.
 BATCH_ROWS = 65_536
+# pyarrow makes a Series of each column of a frame, which takes longer than converting so few rows.
+FEW_ROWS = 10_000
 
 
 def as_arrow(table: TableLike) -> pa.Table:
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(table, pandas.DataFrame):
-        # After `sample` or a filter the index would become a column, and so a feature.
-        return pa.Table.from_pandas(table, preserve_index=False)
+        return _from_pandas(table)
     return table if isinstance(table, pa.Table) else pa.table(table)
+
+
+def _from_pandas(frame: TableLike) -> pa.Table:
+    names, types = list(frame.columns), set(frame.dtypes)
+    is_matrix = len(types) == 1 and types.pop() in ("float64", "float32", "int64")
+    is_named = frame.columns.is_unique and all(isinstance(name, str) for name in names)
+    if is_matrix and is_named and len(frame) <= FEW_ROWS:
+        columns = [pa.array(column, from_pandas=True) for column in frame.to_numpy().T]
+        return pa.Table.from_arrays(columns, names=names)
+    # After `sample` or a filter the index would become a column, and so a feature.
+    return pa.Table.from_pandas(frame, preserve_index=False)
 
 
 def write(table: pa.Table, path: str) -> None:

@@ -16,6 +16,8 @@ from ._arrow import TableLike
 
 # A table passes in fewer turns than with the default. Linux gives a user 64 MB of pipes in all.
 PIPE_BYTES = 1 << 18
+# One block, which is predicted while the next is on its way.
+BATCH_ROWS = 8192
 
 
 class Model:
@@ -70,7 +72,7 @@ class Model:
                 raise _binary.SheafError("this model is closed; `load` it again")
             try:
                 with pa.ipc.new_stream(process.stdin, rows.schema) as writer:
-                    writer.write_table(rows, max_chunksize=_arrow.BATCH_ROWS)
+                    writer.write_table(rows, max_chunksize=BATCH_ROWS)
                 process.stdin.flush()
                 added = pa.ipc.open_stream(process.stdout).read_all()
             except (OSError, pa.ArrowException) as error:

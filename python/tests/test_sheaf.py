@@ -92,6 +92,14 @@ def test_the_index_of_a_frame_is_no_column(frame):
     assert (result.column_names, len(result)) == (["x", "city", "kind"], 5)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "Float64", "category"])
+def test_a_frame_of_one_type_goes_in_as_pyarrow_converts_it(dtype):
+    values = [[1, 2], [3 if dtype == "int64" else np.nan, 4]]
+    frame = pd.DataFrame(values, columns=["a", "b"], index=[7, 5]).astype(dtype)
+    expected = pa.Table.from_pandas(frame, preserve_index=False)
+    assert sheaf.run("t", tables={"t": frame}).to_pydict() == expected.to_pydict()
+
+
 def test_tables_replace_pipelines_and_reach_joins_and_queries():
     text = """a = read("nowhere.csv")
         a | join(b, on: k)
