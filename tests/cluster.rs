@@ -11,7 +11,7 @@ use std::process::{Child, Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::harness::{Ran, root, sheaf};
+use crate::harness::{Ran, example_data, json_file, sheaf};
 use crate::{cache, golden};
 
 /// A process that ends with its test.
@@ -56,13 +56,16 @@ impl Cluster {
     /// With a worker for each number of slots.
     pub fn start(slots: &[&str]) -> Self {
         let (scheduler, url) = Process::serve(&mut command(&["scheduler", "--port", "0"]));
-        let worker = |slots| {
-            Process::serve(&mut command(&["worker", "--scheduler", &url, "--slots", slots]))
-        };
-        let workers = slots.iter().copied().map(worker).collect();
         let store = TempDir::new().unwrap();
         std::fs::write(store.path().join("theirs"), "not sheaf's").unwrap();
-        Self { workers, scheduler, url, store }
+        let mut cluster = Self { workers: Vec::new(), scheduler, url, store };
+        slots.iter().for_each(|slots| cluster.add_worker(&["--slots", slots]));
+        cluster
+    }
+
+    pub fn add_worker(&mut self, options: &[&str]) {
+        let mut worker = command(&["worker", "--scheduler", &self.url]);
+        self.workers.push(Process::serve(worker.args(options)));
     }
 
     pub fn options(&self) -> [&str; 4] {
@@ -76,7 +79,7 @@ impl Cluster {
     fn stats(&self, pipeline: &str, options: &[&str]) -> Value {
         let file = tempfile::NamedTempFile::new().unwrap();
         self.run(pipeline, &[&["--stats", file.path().to_str().unwrap()], options].concat()).ok();
-        serde_json::from_slice(&std::fs::read(file.path()).unwrap()).unwrap()
+        json_file(file.path())
     }
 
     /// Whether the store holds just what it did at the start.
@@ -86,7 +89,7 @@ impl Cluster {
 }
 
 fn run_here(pipeline: &str, options: &[&str]) -> Ran {
-    sheaf(&root().join("examples/data"), &[&["run", "-"], options].concat(), pipeline)
+    sheaf(&example_data(), &[&["run", "-"], options].concat(), pipeline)
 }
 
 /// None, if it is not a folder, or no longer there.
@@ -166,6 +169,17 @@ fn the_clients_cache_spares_the_workers_and_is_apart_from_local_runs() {
     assert!(here.2.contains("converge") && first.shown == here && again.shown == here);
     assert_eq!(place.checked(&three, &options).total("logistic", "runs"), 3);
     assert!(cluster.is_clean());
+}
+
+#[test]
+fn a_workers_memory_binds_as_a_local_limit_does() {
+    let mut cluster = Cluster::start(&[]);
+    cluster.add_worker(&["--slots", "2", "--memory", "50kB"]);
+    let pipeline = "read('digits.csv') | target(target) | folds(by: fold)
+        | sweep(naive_bayes, logistic) | score(accuracy)";
+    let (here, there) = (run_here(pipeline, &["--memory", "50kB"]), cluster.run(pipeline, &[]));
+    assert!(there.status == 3 && there.err.contains("the limit is 50kB"), "{}", there.err);
+    assert_eq!((there.out, there.err), (here.out, here.err));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::harness::{root, rows, sheaf};
+use crate::harness::{example_data, folder_with, json_file, rows, sheaf};
 
 const SVM: &str = r#"
 param method = "maxabs"
@@ -18,9 +18,8 @@ fn units(pipeline: &str, command: &str, writes: &str, options: &[&str]) -> (Stri
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("units.json");
     let words = [&[command, "-", writes, path.to_str().unwrap()], options].concat();
-    let out = sheaf(&root().join("examples/data"), &words, pipeline).ok();
-    let json: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
-    (out, json["units"].as_array().unwrap().clone())
+    let out = sheaf(&example_data(), &words, pipeline).ok();
+    (out, json_file(path)["units"].as_array().unwrap().clone())
 }
 
 fn total(units: &[Value], kind: &str, field: &str) -> u64 {
@@ -79,7 +78,7 @@ fn more_slots_than_groups_call_for_more_bundles() {
 #[test]
 fn folds_are_stratified_even_and_seeded() {
     let pipeline = "read('wine.csv') | select(alcohol, target) | target(target) | folds(4) | svm | predictions";
-    let data = root().join("examples/data");
+    let data = example_data();
     let rows = rows(&data, pipeline);
     let count = |fold: i64, class: &str| {
         rows.iter()
@@ -96,16 +95,6 @@ fn folds_are_stratified_even_and_seeded() {
     let seeded = |seed| sheaf(&data, &["run", "-", "--seed", seed], pipeline).ok();
     assert_eq!(seeded("0"), sheaf(&data, &["run", "-"], pipeline).ok());
     assert_ne!(seeded("0"), seeded("1"));
-}
-
-fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    for (name, text) in files {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
-    folder
 }
 
 fn text(folder: &Path, name: &str) -> String {
@@ -153,7 +142,7 @@ fn files_that_spell_the_same_work_differently_share_it() {
         folder_with(&[("in.csv", "n\n1\n2\n"), ("one.sheaf", one), ("sub/two.sheaf", two)]);
     sheaf(folder.path(), &["run", "one.sheaf", "sub/two.sheaf", "--stats", "stats.json"], "").ok();
     assert_eq!(text(folder.path(), "sub/two.csv"), "d\n4\n");
-    let stats: Value = serde_json::from_str(&text(folder.path(), "stats.json")).unwrap();
+    let stats = json_file(folder.path().join("stats.json"));
     assert!(
         stats["units"].as_array().unwrap().iter().all(|unit| unit["variants"] == 2),
         "{}",

@@ -6,12 +6,12 @@ use std::fs;
 use sheaf_compiler::Step;
 use sheaf_steps::Registry;
 
-use crate::harness::{files, root, sheaf};
+use crate::harness::{files, is_updating, root, sheaf};
 
 /// Checks a page that is made from the product. `INSTA_UPDATE=always` rewrites it.
 fn assert_current(path: &str, text: &str) {
     let path = root().join(path);
-    if std::env::var("INSTA_UPDATE").is_ok_and(|update| update == "always") {
+    if is_updating() {
         fs::write(&path, text).unwrap();
     }
     assert!(fs::read_to_string(&path).unwrap() == text, "{} is out of date", path.display());

@@ -1,15 +1,13 @@
 //! `knapsack` and `best_subset`, through the binary.
 
-use crate::harness::{outside, root, rows, sheaf};
+use crate::harness::{example_data, folder_with_lines, outside, rows, sheaf};
 
 #[test]
 fn a_search_that_runs_out_of_time_fails_alone_with_its_best_and_its_bound() {
     // No subset of these weighs exactly half of them, and only trying them all would show it.
     let mut random = sheaf_kernels::random::Random::new(0);
     let weights: Vec<u64> = (0..58).map(|_| random.bits() >> 8).collect();
-    let folder = tempfile::tempdir().unwrap();
-    let lines: String = weights.iter().map(|weight| format!("{weight}\n")).collect();
-    std::fs::write(folder.path().join("w.csv"), format!("w\n{lines}")).unwrap();
+    let folder = folder_with_lines("w.csv", "w", weights.iter().map(u64::to_string));
     let half = weights.iter().sum::<u64>() / 2;
     let pipeline = format!(
         "read('w.csv') | knapsack(w, weight: w, capacity: sweep({half}, 1e30), timeout: 0.001) \
@@ -29,7 +27,7 @@ fn the_best_subsets_of_the_diabetes_data_are_not_nested() {
             "read('diabetes.csv') | drop(fold) | target(target) | best_subset({k}) | ridge | fit \
              | inspect | sort(feature)"
         );
-        let rows = rows(&root().join("examples/data"), &pipeline);
+        let rows = rows(&example_data(), &pipeline);
         rows.iter().map(|row| row["feature"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
     };
     assert_eq!([4, 5].map(chosen), ["bmi bp s1 s5", "bmi bp s3 s5 sex"]);

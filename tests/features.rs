@@ -1,28 +1,13 @@
 //! The feature steps on tables that are too large for a golden script.
 
-use std::fmt::Write;
+use serde_json::json;
 
-use serde_json::{Value, json};
-use tempfile::TempDir;
-
-use crate::harness::rows;
-
-fn folder_with(name: &str, header: &str, lines: impl Iterator<Item = String>) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    let mut text = header.to_string();
-    lines.for_each(|line| writeln!(text, "{line}").unwrap());
-    std::fs::write(folder.path().join(name), text).unwrap();
-    folder
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap()
-}
+use crate::harness::{folder_with, folder_with_lines, number, rows};
 
 #[test]
 fn fifty_thousand_categories_get_an_index_each() {
     let lines = (0..60_000).map(|row| format!("{},c{:05}", row % 50_000, row % 50_000));
-    let folder = folder_with("t.csv", "number,name\n", lines);
+    let folder = folder_with_lines("t.csv", "number,name", lines);
     let encoded = rows(folder.path(), r#"read("t.csv") | one_hot(name)"#);
     assert_eq!(encoded.len(), 60_000);
     for row in encoded {
@@ -32,11 +17,7 @@ fn fifty_thousand_categories_get_an_index_each() {
 
 #[test]
 fn a_sparse_column_of_a_million_features_is_scaled_but_not_shifted() {
-    let folder = folder_with(
-        "t.libsvm",
-        "1 1:2 1000000:3\n0 1:4\n1 1:6 1000000:-3\n0 1:8\n",
-        [].into_iter(),
-    );
+    let folder = folder_with(&[("t.libsvm", "1 1:2 1000000:3\n0 1:4\n1 1:6 1000000:-3\n0 1:8\n")]);
     for (method, first, last) in [
         ("standard", 2.0 / 5f64.sqrt(), 2f64.sqrt()),
         ("minmax", 2.0 / 6.0, 0.5),
@@ -57,7 +38,7 @@ fn a_median_over_many_blocks_is_that_of_the_training_rows() {
     let value = |row: usize| (row % 50 > 1).then_some(row * 7919 % 10_007);
     let cell = |row| value(row).map_or(String::new(), |x| x.to_string());
     let lines = (0..40_000).map(|row| format!("{},{},{},0.5", row % 2, cell(row), cell(row)));
-    let folder = folder_with("t.csv", "fold,x,was,y\n", lines);
+    let folder = folder_with_lines("t.csv", "fold,x,was,y", lines);
     let pipeline =
         r#"read("t.csv") | target(y) | folds(by: fold) | impute(x, strategy: "median") | collect"#;
     let medians = [1, 0].map(|trained: usize| {
@@ -77,7 +58,7 @@ fn a_median_over_many_blocks_is_that_of_the_training_rows() {
 #[test]
 fn target_encoding_an_id_tells_a_model_nothing() {
     let lines = (0..600).map(|row| format!("id{row},{}.5,{}", row * 37 % 101, row % 3));
-    let folder = folder_with("t.csv", "id,y,fold\n", lines);
+    let folder = folder_with_lines("t.csv", "id,y,fold", lines);
     let encoded = rows(folder.path(), r#"read("t.csv") | target(y) | target_encode(id)"#);
     assert!(encoded.iter().all(|row| (number(&row["id"]) - 50.5).abs() < 3.0));
 }
@@ -89,7 +70,7 @@ fn held_out_rows_change_nothing_that_their_fold_learns() {
             true => format!("0,a new city {row},{row}000.5,-{row}.5"),
             false => format!("{},city {},{}.5,{}.5", row % 3, row % 7, row % 11, row % 5),
         };
-        let folder = folder_with("t.csv", "fold,city,x,y\n", (0..90).map(line));
+        let folder = folder_with_lines("t.csv", "fold,city,x,y", (0..90).map(line));
         let pipeline = r#"read("t.csv") | target(y) | folds(by: fold)
             | sweep(one_hot(city), target_encode(city))
             | sweep(scale(x), scale(x, method: "robust"), bin(x)) | ridge | predictions"#;

@@ -5,13 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::harness::{root, rows, sheaf};
-
-fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
-    folder
-}
+use crate::harness::{example_data, folder_with, rows, sheaf};
 
 fn column(folder: &Path, pipeline: &str, name: &str) -> Value {
     rows(folder, pipeline).iter().map(|row| row[name].clone()).collect()
@@ -19,7 +13,7 @@ fn column(folder: &Path, pipeline: &str, name: &str) -> Value {
 
 #[test]
 fn every_form_of_an_example_gives_the_same_rows() {
-    let clean = fs::read_to_string(root().join("examples/data/weather.csv")).unwrap();
+    let clean = fs::read_to_string(example_data().join("weather.csv")).unwrap();
     let (header, body) = clean.split_once('\n').unwrap();
     let dated = |spell: fn(&str, &str, &str) -> String| {
         let line = |line: &str| {

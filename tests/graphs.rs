@@ -1,28 +1,23 @@
 //! The graph steps, through the binary: on seeded graphs of many blocks, and on other people's.
 
 use std::collections::HashMap;
-use std::fmt::Write;
 use std::path::Path;
 
 use serde_json::Value;
 use sheaf_kernels::random::Random;
 use tempfile::TempDir;
 
-use crate::harness::{outside, rows, sheaf};
+use crate::harness::{folder_with_lines, json_file, outside, rows, sheaf};
 
 /// `edges.csv`, with `u`, `v` and `w`.
-fn folder_with(edges: impl Iterator<Item = (String, String, usize)>) -> TempDir {
-    let mut csv = String::from("u,v,w\n");
-    edges.for_each(|(from, to, weight)| writeln!(csv, "{from},{to},{weight}").unwrap());
-    let folder = TempDir::new().unwrap();
-    std::fs::write(folder.path().join("edges.csv"), csv).unwrap();
-    folder
+fn edge_list(edges: impl Iterator<Item = (String, String, usize)>) -> TempDir {
+    folder_with_lines("edges.csv", "u,v,w", edges.map(|(u, v, w)| format!("{u},{v},{w}")))
 }
 
 /// Vertex 0 has more arcs than a block has rows.
 fn seeded(seed: u64, name: impl Fn(usize) -> String) -> TempDir {
     let mut random = Random::new(seed);
-    folder_with((0..24_000).map(|edge| {
+    edge_list((0..24_000).map(|edge| {
         let from = if edge < 9000 { 0 } else { random.below(12_000) };
         (name(from), name(random.below(12_000)), random.below(20))
     }))
@@ -58,7 +53,7 @@ fn pregel_and_the_built_in_algorithms_agree() {
 fn pregel_equals_a_plain_loop_over_all_vertices() {
     let mut random = Random::new(7);
     let edges: Vec<[usize; 3]> = (0..600).map(|_| [200, 200, 9].map(|n| random.below(n))).collect();
-    let folder = folder_with(edges.iter().map(|[u, v, w]| (u.to_string(), v.to_string(), *w)));
+    let folder = edge_list(edges.iter().map(|[u, v, w]| (u.to_string(), v.to_string(), *w)));
     let mut vertices: Vec<usize> = edges.iter().flat_map(|[u, v, _]| [*u, *v]).collect();
     vertices.sort_unstable();
     vertices.dedup();
@@ -124,14 +119,13 @@ fn each_edge_gets_its_own_flow() {
 /// The units of a step in a pipeline's plan.
 fn units(folder: &Path, pipeline: &str, step: &str) -> Vec<Value> {
     sheaf(folder, &["plan", "-", "--slots", "2", "-o", "plan.json"], pipeline).ok();
-    let plan: Value =
-        serde_json::from_slice(&std::fs::read(folder.join("plan.json")).unwrap()).unwrap();
+    let plan = json_file(folder.join("plan.json"));
     plan["units"].as_array().unwrap().iter().filter(|unit| unit["step"] == step).cloned().collect()
 }
 
 #[test]
 fn a_round_for_each_vertex_is_one_unit() {
-    let folder = folder_with((0..12_000).map(|at| (at.to_string(), (at + 1).to_string(), 2)));
+    let folder = edge_list((0..12_000).map(|at| (at.to_string(), (at + 1).to_string(), 2)));
     let pipeline = "read('edges.csv') | graph(from: u, to: v, weight: w)
         | pregel(init: case when vertex = 0 then 0 end,
                  send: value + weight, merge: 'min', update: message)
@@ -143,7 +137,7 @@ fn a_round_for_each_vertex_is_one_unit() {
 #[test]
 fn a_long_sweep_of_sources_runs_in_waves_over_one_index() {
     let folder =
-        folder_with((0..200_000).map(|at| ((at % 9).to_string(), (at % 400).to_string(), 1)));
+        edge_list((0..200_000).map(|at| ((at % 9).to_string(), (at % 400).to_string(), 1)));
     let pipeline = "read('edges.csv') | graph(from: u, to: v)
         | shortest_paths(range(0, 399, 1)) | aggregate(reached: count(distance))";
     let jobs = |step| column(&units(folder.path(), pipeline, step), "job");

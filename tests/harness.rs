@@ -1,9 +1,12 @@
 //! Runs the binary as a user would.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use tempfile::TempDir;
 
 /// With it set, no test makes a token file in the home folder.
 pub const TOKEN: &str = "the tests' token";
@@ -12,10 +15,32 @@ pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().into()
 }
 
+pub fn example_data() -> PathBuf {
+    root().join("examples/data")
+}
+
 /// Other people's files, which are not part of the repository: `../shared`, or `SHEAF_SHARED`.
 pub fn outside(name: &str) -> PathBuf {
     let shared = std::env::var_os("SHEAF_SHARED").map_or(root().join("../shared"), PathBuf::from);
     shared.join("data").join(name)
+}
+
+/// A temporary folder with these files, each a name and its text.
+pub fn folder_with(files: &[(&str, &str)]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    folder
+}
+
+/// The same with one file, of these lines below a header, which may be empty.
+pub fn folder_with_lines(name: &str, header: &str, lines: impl Iterator<Item = String>) -> TempDir {
+    let header = Some(header.to_string()).filter(|header| !header.is_empty());
+    let text: String = header.into_iter().chain(lines).map(|line| line + "\n").collect();
+    folder_with(&[(name, &text)])
 }
 
 pub struct Ran {
@@ -75,14 +100,37 @@ pub fn rows(folder: &Path, pipeline: &str) -> Vec<Value> {
 #[track_caller]
 pub fn seeded_rows(folder: &Path, pipeline: &str, seed: usize) -> Vec<Value> {
     let arguments = ["run", "-", "--format", "jsonl", "--seed", &seed.to_string()];
-    let out = sheaf(folder, &arguments, pipeline).ok();
-    out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    json_lines(&sheaf(folder, &arguments, pipeline).ok())
+}
+
+pub fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[track_caller]
+pub fn json_file(path: impl AsRef<Path>) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+/// The limit only keeps a broken build from hanging the suite.
+#[track_caller]
+pub fn wait_until(mut is_so: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_so() {
+        assert!(start.elapsed() < Duration::from_secs(120), "it never happened");
+        std::thread::sleep(Duration::from_millis(2));
+    }
 }
 
 /// The files with this extension in a folder and the folders in it, in order.
 pub fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let mut found = Vec::new();
-    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
             found.extend(files(&path, extension));
         } else if path.extension().is_some_and(|own| own == extension) {
@@ -91,6 +139,11 @@ pub fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     }
     found.sort();
     found
+}
+
+/// Whether recorded files are to be written, as snapshots are.
+pub fn is_updating() -> bool {
+    std::env::var("INSTA_UPDATE").is_ok_and(|update| update == "always")
 }
 
 /// Whether `ONLY`, if it is set, is part of a case's name.

@@ -9,7 +9,7 @@ use sheaf_compiler::Share;
 use sheaf_files::{ReadOptions, describe};
 use sheaf_steps::Saved;
 
-use crate::harness::{files, root, sheaf};
+use crate::harness::{files, folder_with, root, sheaf};
 use crate::mechanism::try_compile;
 use crate::properties::samples;
 
@@ -35,8 +35,7 @@ fn every_limit_on_a_pipeline_is_refused() {
         ),
         (format!("{table}{}", vec!["sweep(skip, limit(1))"; 70].join(" | ")), "limit is 100,000"),
     ];
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("t.csv"), "a\n1\n").unwrap();
+    let folder = folder_with(&[("t.csv", "a\n1\n")]);
     for (pipeline, cause) in cases {
         fs::write(folder.path().join("p.sheaf"), &pipeline).unwrap();
         let ran = sheaf(folder.path(), &["check", "p.sheaf"], "");

@@ -1,11 +1,10 @@
 //! What `sheaf init` prints runs as it is, and finds what there is to learn.
 
-use std::fs;
 use std::path::Path;
 
 use serde_json::Value;
 
-use crate::harness::{Ran, root, rows, sheaf};
+use crate::harness::{Ran, example_data, folder_with_lines, rows, sheaf};
 
 fn init(folder: &Path, data: &str, target: &str) -> Ran {
     sheaf(folder, &["init", data, "--target", target], "")
@@ -19,16 +18,8 @@ fn first(folder: &Path, data: &str, target: &str) -> (String, Value) {
     (pipeline, best)
 }
 
-fn table(
-    name: &str,
-    header: &str,
-    rows: usize,
-    row: impl Fn(usize) -> String,
-) -> tempfile::TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    let body: String = (0..rows).map(|at| row(at) + "\n").collect();
-    fs::write(folder.path().join(name), format!("{header}\n{body}")).unwrap();
-    folder
+fn table(name: &str, header: &str, rows: usize, row: impl Fn(usize) -> String) -> tempfile::TempDir {
+    folder_with_lines(name, header, (0..rows).map(row))
 }
 
 #[test]
@@ -42,7 +33,7 @@ fn the_examples_get_a_model_that_has_learned() {
         ("glosses.csv", "topic", "accuracy", 0.5, "tfidf(gloss"),
     ];
     for (data, target, metric, least, step) in cases {
-        let (pipeline, best) = first(&root().join("examples/data"), data, target);
+        let (pipeline, best) = first(&example_data(), data, target);
         assert!(pipeline.contains(step), "{pipeline}");
         assert!(best[metric].as_f64().unwrap() > least, "{data}: {best}");
     }

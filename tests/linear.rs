@@ -2,20 +2,12 @@
 
 use std::fmt::Write;
 
-use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::harness::{rows, sheaf};
-
-fn table(name: &str, lines: impl Iterator<Item = String>) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    std::fs::write(folder.path().join(name), lines.collect::<Vec<_>>().join("\n")).unwrap();
-    folder
-}
+use crate::harness::{folder_with_lines, number, rows, sheaf};
 
 fn column(folder: &TempDir, pipeline: &str, name: &str) -> Vec<f64> {
-    let number = |row: &Value| row[name].as_f64().unwrap();
-    rows(folder.path(), pipeline).iter().map(number).collect()
+    rows(folder.path(), pipeline).iter().map(|row| number(&row[name])).collect()
 }
 
 #[track_caller]
@@ -35,7 +27,7 @@ const MODELS: [(&str, &str); 4] = [
 #[test]
 fn a_feature_near_a_billion_and_a_constant_one_change_nothing() {
     let line = |i: usize| format!("{},{},{},{}", i % 3, i * i % 7, (i % 3 + i % 5) / 4, i % 4);
-    let folder = table("t.csv", ["a,b,y,fold".into()].into_iter().chain((0..200).map(line)));
+    let folder = folder_with_lines("t.csv", "a,b,y,fold", (0..200).map(line));
     for (model, name) in MODELS {
         let run = |change: &str| {
             let steps = format!("{change} | target(y) | folds(by: fold) | {model}");
@@ -60,7 +52,7 @@ fn hashed_indices_give_what_consecutive_ones_do() {
             };
             let steps = format!("target(label) | folds(3) | {model}");
             column(
-                &table("t.libsvm", (0..60).map(line)),
+                &folder_with_lines("t.libsvm", "", (0..60).map(line)),
                 &format!("read('t.libsvm') | {steps}"),
                 name,
             )
@@ -76,7 +68,7 @@ fn fifty_thousand_categories() {
     let target = |category: usize| (category % 5) as f64 - 2.0;
     let training = (0..100_000).map(|i| format!("c{},{:.1},1", i / 2, target(i / 2)));
     let asked = (49_995..50_002).map(|category| format!("c{category},0.5,0"));
-    let folder = table("t.csv", ["c,y,known".into()].into_iter().chain(training).chain(asked));
+    let folder = folder_with_lines("t.csv", "c,y,known", training.chain(asked));
     let run = |model: &str| {
         let part = |known| format!("read('t.csv') | filter(known = {known}) | drop(known)");
         let steps = format!("target(y) | holdout(asked) | one_hot(c) | {model} | predictions");
@@ -93,7 +85,7 @@ fn features_too_wide_together_give_each_variant_its_own_bytes() {
         let categories = [701, 709, 719].map(|count| format!("c{}", i * 13 % count)).join(",");
         format!("{categories},{},{},{}", (i as f64).sin(), (i as f64).sqrt(), i % 3)
     };
-    let folder = table("t.csv", ["a,b,c,x,y,fold".into()].into_iter().chain((0..27_000).map(line)));
+    let folder = folder_with_lines("t.csv", "a,b,c,x,y,fold", (0..27_000).map(line));
     let pipeline = "read('t.csv') | target(y) | folds(by: fold) | select(x, sweep(a, b, c)) \
                     | scale(x) | one_hot(categorical()) | ridge | predictions";
     let run = |arguments: &[&str]| sheaf(folder.path(), arguments, pipeline).ok();
@@ -106,7 +98,7 @@ fn features_too_wide_together_give_each_variant_its_own_bytes() {
 fn a_model_per_group_is_that_group_s_model() {
     let line =
         |i: usize| format!("{},{},{},{},{}", i % 3, i % 11, i * i % 7, (i % 11 + i % 5) / 8, i % 2);
-    let folder = table("t.csv", ["g,a,b,y,fold".into()].into_iter().chain((0..300).map(line)));
+    let folder = folder_with_lines("t.csv", "g,a,b,y,fold", (0..300).map(line));
     for model in ["ridge", "lasso", "logistic"] {
         let start = "target(y) | folds(by: fold)";
         let grouped =

@@ -3,11 +3,10 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use serde_json::Value;
 use sheaf_kernels::random::Random;
 use tempfile::TempDir;
 
-use crate::harness::{Ran, root, sheaf};
+use crate::harness::{Ran, example_data, json_lines, sheaf};
 
 const ROWS: usize = 40_000;
 
@@ -39,10 +38,6 @@ fn within(folder: &Path, memory: &str, pipeline: &str) -> Ran {
     sheaf(folder, &["run", "-", "--no-cache", "--format", "jsonl", "--memory", memory], pipeline)
 }
 
-fn parsed(out: &str) -> Vec<Value> {
-    out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
 #[test]
 fn little_memory_changes_no_result() {
     let (folder, _) = table();
@@ -67,7 +62,7 @@ fn little_memory_changes_no_result() {
 fn a_kernel_machine_does_without_its_tables() {
     let pipeline = "read('digits.csv') | target(target) | folds(by: fold)
         | svc(C: sweep(0.1, 10)) | score(accuracy)";
-    let run = |memory| within(&root().join("examples/data"), memory, pipeline).ok();
+    let run = |memory| within(&example_data(), memory, pipeline).ok();
     assert_eq!(run("2MB"), run("1GB"));
 }
 
@@ -83,7 +78,7 @@ fn a_sort_is_stable_in_any_memory() {
         for (memory, limit) in [("1GB", ROWS), ("1MB", ROWS), ("1GB", 700)] {
             let pipeline =
                 format!("read('t.csv') | sort({keys}) | limit({limit}) | select(id, text)");
-            let found = parsed(&within(folder.path(), memory, &pipeline).ok());
+            let found = json_lines(&within(folder.path(), memory, &pipeline).ok());
             let found =
                 found.iter().map(|row| (row["id"].as_u64().unwrap() as usize, &row["text"]));
             let whole = found.filter(|(id, text)| **text == rows[*id].text).map(|(id, _)| id);
@@ -104,7 +99,7 @@ fn a_sort_merges_more_runs_than_it_can_hold_at_once() {
     }
     let pipeline = "read('*.csv') | derive(long: repeat('x', 6000 + key)) | sort(key)
         | filter(length(long) = 6000 + key) | select(id)";
-    let found = parsed(&within(folder.path(), "1MB", pipeline).ok());
+    let found = json_lines(&within(folder.path(), "1MB", pipeline).ok());
     let mut expected: Vec<u64> = (0..7000).collect();
     expected.sort_by_key(|id| id % 100 % 7);
     assert!(found.iter().map(|row| row["id"].as_u64().unwrap()).eq(expected));
@@ -121,7 +116,7 @@ fn a_learner_that_cannot_fit_says_what_it_needs() {
     );
     let ran = within(folder.path(), "1MB", &pipeline);
     assert_eq!(ran.status, 3, "{}", ran.err);
-    let rows = parsed(&ran.out);
+    let rows = json_lines(&ran.out);
     assert!(rows[0]["accuracy"].is_f64() && rows.len() == 1 + learners.len());
     for row in &rows[1..] {
         let error = row["error"].as_str().unwrap();

@@ -5,7 +5,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::harness::{files, is_chosen, root, seeded_rows};
+use crate::harness::{example_data, files, is_chosen, root, seeded_rows};
 
 #[derive(Deserialize)]
 struct Case {
@@ -37,7 +37,7 @@ impl Case {
     }
 
     fn differences(&self) -> Vec<String> {
-        let run = |seed| seeded_rows(&root().join("examples/data"), &self.pipeline, seed);
+        let run = |seed| seeded_rows(&example_data(), &self.pipeline, seed);
         let runs: Vec<Vec<Value>> = (0..self.seeds.unwrap_or(1)).map(run).collect();
         assert!(!self.rows.is_empty(), "{} expects nothing", self.name);
         let mut found = Vec::new();

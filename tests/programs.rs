@@ -9,12 +9,11 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::cluster::{Process, command};
-use crate::harness::{Ran, root};
+use crate::cluster::{Cluster, Process, command};
+use crate::harness::{Ran, example_data, root, wait_until};
 
 /// A pipeline's folder, with a cache of its own.
 struct Folder(TempDir);
@@ -38,7 +37,7 @@ impl Folder {
     }
 
     fn example(self, name: &str) -> Self {
-        fs::copy(root().join("examples/data").join(name), self.path().join(name)).unwrap();
+        fs::copy(example_data().join(name), self.path().join(name)).unwrap();
         self
     }
 
@@ -65,18 +64,12 @@ impl Folder {
         text.lines().map(String::from).collect()
     }
 
-    /// A scheduler and one worker, and the options of a run on them.
-    fn cluster(&self, options: &[&str]) -> ([Process; 2], Vec<String>) {
-        let (scheduler, url) = Process::serve(&mut command(&["scheduler", "--port", "0"]));
-        let (worker, _) = Process::serve(command(&["worker", "--scheduler", &url]).args(options));
-        fs::create_dir_all(self.path().join("store")).unwrap();
-        let words = ["run", "p.sheaf", "--no-cache", "--cluster", &url, "--store", "store"];
-        ([worker, scheduler], words.map(String::from).into())
+    /// Runs on a cluster of one worker, which is started with these options.
+    fn run_on_worker(&self, options: &[&str], pipeline: &str) -> Ran {
+        let mut cluster = Cluster::start(&[]);
+        cluster.add_worker(options);
+        self.sheaf(&[&["run", "p.sheaf", "--no-cache"][..], &cluster.options()].concat(), pipeline)
     }
-}
-
-fn strs(words: &[String]) -> Vec<&str> {
-    words.iter().map(String::as_str).collect()
 }
 
 #[track_caller]
@@ -103,14 +96,6 @@ fn through(script: &str, options: &str, rows: usize) -> (Folder, Ran) {
 const ECHO: &str = r#"while IFS= read -r l; do echo "$l" >> seen; echo "$l"; done"#;
 const CLASSIFY: &str = "read('glosses.csv') | target(topic) | folds(by: fold)
     | exec('./f.sh', input: gloss) | tfidf(gloss)";
-
-fn wait_until(what: &str, is_so: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !is_so() {
-        assert!(start.elapsed() < Duration::from_secs(30), "{what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
 
 /// One that has ended and is yet to be reaped does not count.
 fn is_alive(id: &str) -> bool {
@@ -174,7 +159,7 @@ fn a_hung_process_is_killed_with_its_children() {
     let (folder, ran) = through(HANG, "timeout: 1", 1);
     assert_fails(ran, 1, &["timeout of 1 s"]);
     let ids = folder.take("ids");
-    wait_until("they live on", || ids.len() == 2 && !ids.iter().any(|id| is_alive(id)));
+    wait_until(|| ids.len() == 2 && !ids.iter().any(|id| is_alive(id)));
 }
 
 #[test]
@@ -182,11 +167,11 @@ fn no_process_outlives_sheaf() {
     let pipeline = "read('in.csv') | exec('./f.sh')";
     let folder = Folder::with(&[("in.csv", &numbered(1)), ("f.sh", HANG), ("p.sheaf", pipeline)]);
     let sheaf = Process(folder.command(&["run", "p.sheaf"]).spawn().unwrap());
-    wait_until("it never started", || folder.path().join("ids").exists());
+    wait_until(|| folder.path().join("ids").exists());
     let ids = folder.take("ids");
     assert!(ids.iter().all(|id| is_alive(id)));
     drop(sheaf);
-    wait_until("they live on", || !ids.iter().any(|id| is_alive(id)));
+    wait_until(|| !ids.iter().any(|id| is_alive(id)));
 }
 
 #[test]
@@ -254,27 +239,9 @@ fn only_run_starts_a_program_unasked_and_never_one_in_a_model() {
 fn a_worker_starts_programs_only_if_it_is_allowed_to() {
     let folder = Folder::with(&[("in.csv", &numbered(3)), ("f.sh", ECHO)]);
     let pipeline = "read('in.csv') | exec('./f.sh')";
-    let (_processes, words) = folder.cluster(&[]);
-    assert_fails(folder.sheaf(&strs(&words), pipeline), 1, &["--allow-programs"]);
+    assert_fails(folder.run_on_worker(&[], pipeline), 1, &["--allow-programs"]);
     assert!(folder.take("seen").is_empty());
-    let (_processes, words) = folder.cluster(&["--allow-programs"]);
-    assert_eq!(folder.sheaf(&strs(&words), pipeline).ok(), numbered(3));
-}
-
-#[test]
-fn a_server_keeps_a_program_warm_until_it_changes() {
-    let script = |word: &str| format!("echo >> started; while read -r l; do echo {word}; done");
-    let folder = Folder::with(&[("in.csv", &numbered(1)), ("f.sh", &script("old"))]);
-    let serve = ["serve", "--port", "0", "--root", ".", "--window", "1ms"];
-    let pipeline = "read('in.csv') | exec('sh', args: ['f.sh'])";
-    let submit = |url: &str| folder.sheaf(&["submit", "p.sheaf", "--server", url], pipeline);
-    let (_server, url) = Process::serve(&mut folder.command(&serve));
-    assert_fails(submit(&url), 2, &["--allow-programs"]);
-    let (_server, url) = Process::serve(folder.command(&serve).arg("--allow-programs"));
-    assert_eq!([submit(&url).ok(), submit(&url).ok()], ["text\nold\n"; 2]);
-    assert_eq!(folder.take("started").len(), 1);
-    folder.write("f.sh", &script("new"));
-    assert_eq!(submit(&url).ok(), "text\nnew\n");
+    assert_eq!(folder.run_on_worker(&["--allow-programs"], pipeline).ok(), numbered(3));
 }
 
 #[test]
@@ -288,11 +255,11 @@ fn mecab_gives_what_it_gives_in_a_pipe() {
     let expected = String::from_utf8(mecab.wait_with_output().unwrap().stdout).unwrap();
     let folder = Folder::with(&[("in.txt", &sentences)]);
     let pipeline = "read('in.txt', format: 'lines') | exec('mecab', end: 'EOS', workers: 2)";
-    let replies = crate::harness::rows(folder.path(), pipeline);
+    let replies = rows(folder.path(), pipeline);
     let whole = |row: &serde_json::Value| format!("{}\nEOS\n", row["line"].as_str().unwrap());
     assert_eq!(replies.iter().map(whole).collect::<String>(), expected);
 
-    let scores = crate::harness::rows(
+    let scores = rows(
         &examples,
         &fs::read_to_string(examples.join("japanese.sheaf")).unwrap(),
     );

@@ -7,7 +7,7 @@ use std::fs;
 use roxmltree::{Document, Node};
 use serde_json::{Value, json};
 
-use crate::harness::{Ran, root, rows, sheaf};
+use crate::harness::{Ran, number, root, rows, sheaf};
 
 const WINE: &str = r#"read("data/wine.csv") | target(target) | folds(by: fold) | scale(numeric())"#;
 
@@ -36,10 +36,6 @@ fn table(pipeline: &str) -> Vec<Value> {
 
 fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap()
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap()
 }
 
 fn cards<'a>(svg: &'a Document) -> Vec<Node<'a, 'a>> {

@@ -7,7 +7,7 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
-use crate::harness::{files, root, rows, sheaf};
+use crate::harness::{files, is_updating, root, rows, sheaf};
 use crate::table;
 
 const CLASSES: &str = "drop(value, fold) | target(class)";
@@ -127,7 +127,7 @@ fn the_models_of_every_format_version_still_predict_the_same() {
     let (stored, folder) = (root().join("tests/models/1"), folder());
     for (name, target, steps) in kinds() {
         let model = stored.join(format!("{name}.model"));
-        if !model.exists() && std::env::var("INSTA_UPDATE").is_ok_and(|update| update == "always") {
+        if !model.exists() && is_updating() {
             let pipeline = format!(
                 "read('table.csv') | {target} | {steps} | fit | save('{}')",
                 model.display()

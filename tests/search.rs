@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use crate::harness::{root, rows};
+use crate::harness::{example_data, rows};
 
 fn scores(sweep: &str, search: &str) -> Vec<Value> {
     let start = "read('digits.csv') | target(target) | folds(by: fold) | scale(numeric(), method: 'maxabs')";
     rows(
-        &root().join("examples/data"),
+        &example_data(),
         &format!(
             "param alpha = {sweep}\n{start} | svm(alpha: $alpha, epochs: 3) | score(accuracy{search})"
         ),

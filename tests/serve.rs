@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use crate::cluster::{Cluster, Process, command};
 use crate::golden;
-use crate::harness::{Ran, root, sheaf};
+use crate::harness::{Ran, example_data, json_file, root, sheaf};
 
 const SVM: &str = "param alpha = 0.1
     read('digits.csv') | target(target) | folds(3) | scale(numeric(), method: 'maxabs')
@@ -75,7 +75,7 @@ fn seen(ran: &Ran) -> (i32, &str, &str) {
 fn data() -> TempDir {
     let folder = TempDir::new().unwrap();
     for name in ["digits.csv", "iris.csv"] {
-        fs::copy(root().join("examples/data").join(name), folder.path().join(name)).unwrap();
+        fs::copy(example_data().join(name), folder.path().join(name)).unwrap();
     }
     folder
 }
@@ -107,8 +107,7 @@ fn eight_alphas_share_one_scan(options: &[&str]) {
     let ran = check(folder.path(), &[&["--no-cache"], options].concat(), &jobs);
     assert!(ran.iter().any(|other| other.out != ran[0].out));
 
-    let stats = fs::read(folder.path().join("stats3.json")).unwrap();
-    let stats: Value = serde_json::from_slice(&stats).unwrap();
+    let stats = json_file(folder.path().join("stats3.json"));
     let scans: Vec<_> = units(&stats, "scan").collect();
     assert_eq!((scans.len(), &scans[0]["submissions"]), (1, &8.into()), "{stats}");
     assert_eq!((&scans[0]["runs"], &scans[0]["rows"]), (&1.into(), &1797.into()));
@@ -277,7 +276,7 @@ fn a_server_caches_between_batches_and_gives_each_client_its_own_notes() {
         for (ran, text) in server.run_all(&folder, &jobs).iter().zip(&texts) {
             assert_eq!(seen(ran), seen(&sheaf(&folder, &["run", "-"], text)), "{text}");
         }
-        let stats = serde_json::from_slice(&fs::read(folder.join("stats.json")).unwrap()).unwrap();
+        let stats = json_file(folder.join("stats.json"));
         units(&stats, "scan").all(|scan| scan["cached"] == true)
     };
     assert!(!batch(["sweep(1, 500)", "2"]));

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{rows, sheaf};
+use crate::harness::{folder_with, json_file, root, rows, sheaf};
 
 /// Three row groups of Parquet.
 const ROWS: i64 = 300_000;
@@ -17,8 +17,7 @@ fn scrambled(id: i64) -> i64 {
 
 /// A folder with `t.parquet`: `id` rises, `x` is scrambled, and `key` is text or null.
 fn table() -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("one.csv"), "a\n1\n").unwrap();
+    let folder = folder_with(&[("one.csv", "a\n1\n")]);
     let pipeline = format!(
         r#"read("one.csv") | sql("select value as id from range({ROWS})")
            | derive(x: id * 7919 % 10007, key: nullif('k' || (x % 5), 'k0'),
@@ -89,8 +88,7 @@ fn a_scan_skips_only_the_row_groups_that_nothing_needs() {
         let pipeline = format!(r#"read("t.parquet") | {steps} | aggregate(n: count(*))"#);
         let out = sheaf(folder.path(), &command, &pipeline).ok();
         let count = |line| serde_json::from_str::<Value>(line).unwrap()["n"].clone();
-        let stats = std::fs::read(folder.path().join("stats.json")).unwrap();
-        let stats: Value = serde_json::from_slice(&stats).unwrap();
+        let stats = json_file(folder.path().join("stats.json"));
         (out.lines().map(count).collect::<Value>(), stats["units"][0]["rows"].as_u64().unwrap())
     };
     let all = ROWS as u64;
@@ -107,7 +105,7 @@ fn a_scan_skips_only_the_row_groups_that_nothing_needs() {
 
 #[test]
 fn long_expressions_run_or_are_refused() {
-    let folder = crate::harness::root().join("tests/golden/tables");
+    let folder = root().join("tests/golden/tables");
     let derive = |term: &str, count: usize| {
         format!(r#"read("sales.csv") | limit(1) | derive(y: id{}) | select(y)"#, term.repeat(count))
     };

@@ -11,7 +11,7 @@ use sheaf_compiler::plan::Output;
 use sheaf_runtime::{Batches, Config, Printer, Progress, Result};
 use sheaf_steps::Registry;
 
-use crate::harness::{binary, root, rows, sheaf};
+use crate::harness::{binary, example_data, root, rows, sheaf};
 use crate::mechanism::{compile, config};
 
 const SWEEP: &str = "read('iris.csv') | target(target) | folds(by: fold) \
@@ -21,7 +21,7 @@ const SWEEP: &str = "read('iris.csv') | target(target) | folds(by: fold) \
 fn on_terminal(width: usize, command: &str, pipeline: &str) -> String {
     let command = format!("stty cols {width} rows 24; echo \"$PIPELINE\" | {command}");
     let mut script = Command::new("script");
-    script.args(["-qec", &command, "/dev/null"]).current_dir(root().join("examples/data"));
+    script.args(["-qec", &command, "/dev/null"]).current_dir(example_data());
     script.env("SHEAF", env!("CARGO_BIN_EXE_sheaf")).env("PIPELINE", pipeline);
     script.env("TERM", "xterm").env("SHELL", "/bin/sh").env_remove("NO_COLOR");
     String::from_utf8(script.output().unwrap().stdout).unwrap().replace("\r\n", "\n")
@@ -152,7 +152,7 @@ fn the_best_score_so_far_is_a_real_one() {
     let model = "read('cancer.csv') | target(target) | folds(by: fold) | forest(n_estimators: 300, min_samples_leaf: sweep(1, 20))";
     for metric in ["roc_auc", "f1", "log_loss"] {
         let scores = rows(
-            &root().join("examples/data"),
+            &example_data(),
             &format!("{model} | score({metric}, per_fold: true)"),
         );
         let scores: Vec<f64> = scores.iter().map(|row| row[metric].as_f64().unwrap()).collect();

@@ -1,21 +1,12 @@
 //! Trees, forests and boosting on tables that are made here.
 
-use std::fmt::Write;
-
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::harness::{rows, sheaf};
+use crate::harness::{folder_with_lines, rows, sheaf};
 
 const MODELS: [&str; 3] =
     ["tree(max_depth: 8)", "forest(n_estimators: 8)", "boost(n_estimators: 30)"];
-
-fn table(name: &str, header: &str, lines: impl Iterator<Item = String>) -> TempDir {
-    let (folder, mut text) = (TempDir::new().unwrap(), String::from(header));
-    lines.for_each(|line| writeln!(text, "{line}").unwrap());
-    std::fs::write(folder.path().join(name), text).unwrap();
-    folder
-}
 
 fn accuracy(folder: &TempDir, pipeline: &str) -> f64 {
     rows(folder.path(), &format!("{pipeline} | score(accuracy)"))[0]["accuracy"].as_f64().unwrap()
@@ -28,7 +19,7 @@ fn fifty_thousand_categories_stay_sparse() {
         0 => format!("common{},yes", row / 6 % 10),
         _ => format!("rare{row},no"),
     };
-    let folder = table("t.csv", "name,y\n", (0..60_000).map(line));
+    let folder = folder_with_lines("t.csv", "name,y", (0..60_000).map(line));
     for model in [
         "one_hot(name) | tree",
         "one_hot(name) | forest(n_estimators: 2, max_features: 0.3, max_depth: 200)",
@@ -47,7 +38,7 @@ fn there_may_be_more_features_than_rows() {
         let x: Vec<usize> = (0..400).map(value).collect();
         format!(r#"{{"y": {}, "x": {x:?}}}"#, row % 2 == 1)
     };
-    let folder = table("t.jsonl", "", (0..120).map(line));
+    let folder = folder_with_lines("t.jsonl", "", (0..120).map(line));
     for model in MODELS {
         let pipeline = format!("read('t.jsonl') | target(y) | folds(3) | {model}");
         assert_eq!(accuracy(&folder, &pipeline), 1.0, "{model}");
@@ -59,7 +50,7 @@ fn vectors_of_another_length_are_refused_by_name() {
     let line = |row: usize| {
         format!(r#"{{"y": {row}.5, "k": {}, "x": {:?}}}"#, row % 3, vec![row; 2 + row % 3 / 2])
     };
-    let folder = table("t.jsonl", "", (0..30).map(line));
+    let folder = folder_with_lines("t.jsonl", "", (0..30).map(line));
     let pipeline = "read('t.jsonl') | target(y) | folds(by: k) | tree | score(rmse)";
     let ran = sheaf(folder.path(), &["run", "-"], pipeline);
     assert!(ran.status != 0 && (ran.out + &ran.err).contains("`x` has vectors of"));
@@ -73,7 +64,7 @@ fn held_out_rows_do_not_reach_the_bins_or_the_categories() {
             let x = row * 37 % 1009 + if row.is_multiple_of(2) && row >= 100 { shift } else { 0 };
             format!("{},{x},c{},{}.5", row % 2, x / 90, x % 300)
         };
-        let folder = table("t.csv", "k,x,c,y\n", (0..2000).map(line));
+        let folder = folder_with_lines("t.csv", "k,x,c,y", (0..2000).map(line));
         let encode = if model.starts_with("boost") { "" } else { "one_hot(c) |" };
         let start = "read('t.csv') | target(y) | folds(by: k)";
         let all = rows(folder.path(), &format!("{start} | {encode} {model} | predictions"));
@@ -89,7 +80,7 @@ fn held_out_rows_do_not_reach_the_bins_or_the_categories() {
 fn each_key_and_each_weight_has_its_effect() {
     // The label follows `x` under one key and opposes it under the other, whose rows weigh nothing.
     let line = |row: usize| format!("{},{},{}", row % 2, row % 7, (row % 7 > 3) == (row % 2 == 1));
-    let folder = table("t.csv", "key,x,y\n", (0..700).map(line));
+    let folder = folder_with_lines("t.csv", "key,x,y", (0..700).map(line));
     for model in MODELS {
         let by_key = model.replace(')', ", by: key)");
         let pipeline = format!("read('t.csv') | target(y) | folds(2) | {by_key}");

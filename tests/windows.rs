@@ -1,6 +1,6 @@
 //! `derive`'s windows against DataFusion's own window operator, which `sql` runs.
 
-use crate::harness::sheaf;
+use crate::harness::{folder_with, sheaf};
 
 /// `id` is the rows' order. The others repeat, and `x` and `n` have nulls.
 const TABLE: &str = r#"read("one.csv") | sql("""select value as id, value * 7919 % 1013 as key,
@@ -36,8 +36,7 @@ const TIED: &[&str] = &[
 
 #[test]
 fn windows_give_what_sql_gives_with_any_memory() {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("one.csv"), "a\n1\n").unwrap();
+    let folder = folder_with(&[("one.csv", "a\n1\n")]);
     let run = |pipeline: &str, memory| {
         sheaf(folder.path(), &["run", "-", "--memory", memory], pipeline).ok()
     };
@@ -68,8 +67,7 @@ fn windows_give_what_sql_gives_with_any_memory() {
 
 #[test]
 fn zeros_of_either_sign_are_one_key() {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("t.csv"), "x,n\n0.2,1\n-0.2,2\n").unwrap();
+    let folder = folder_with(&[("t.csv", "x,n\n0.2,1\n-0.2,2\n")]);
     let pipeline = "read('t.csv') | derive(all: sum(n) over (partition by round(x)), \
                     tied: count(*) over (order by round(x))) | sort(round(x), n) | drop(x)";
     assert_eq!(sheaf(folder.path(), &["run", "-"], pipeline).ok(), "n,all,tied\n1,3,2\n2,3,2\n");

@@ -1,6 +1,7 @@
 //! Who is refused.
 
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
@@ -9,12 +10,12 @@ use tempfile::TempDir;
 use tonic::{Code, Request};
 
 use super::{Cluster, Process, command};
-use crate::harness::{Ran, TOKEN, root};
+use crate::harness::{Ran, TOKEN, example_data};
 
 /// What a client and a worker say, when each is started by `start` with its arguments.
 fn refusals(cluster: &Cluster, start: impl Fn(&[&str]) -> Command) -> [String; 2] {
     let script = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&script, format!("read({:?})", root().join("examples/data/iris.csv"))).unwrap();
+    std::fs::write(&script, format!("read({:?})", example_data().join("iris.csv"))).unwrap();
     let run = [&["run", script.path().to_str().unwrap()][..], &cluster.options()].concat();
     [&run[..], &["worker", "--scheduler", &cluster.url]].map(|arguments| {
         let ran = Ran::from(start(arguments).output().unwrap());
@@ -90,10 +91,8 @@ fn another_build_is_refused_with_both_versions() {
     }
 }
 
-#[cfg(unix)]
 #[test]
 fn without_the_variable_the_token_is_in_a_file_that_only_its_owner_reads() {
-    use std::os::unix::fs::PermissionsExt;
     let home = TempDir::new().unwrap();
     let at_home = |arguments: &[&str]| {
         let mut command = command(arguments);

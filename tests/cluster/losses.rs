@@ -2,26 +2,19 @@
 
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use super::{Cluster, Process, command, names_in, run_here, svm};
-use crate::harness::{Ran, root};
+use crate::harness::{Ran, example_data, wait_until};
 
 /// Two tasks, of which the first to start would take days.
 const ENDLESS: &str = "param epochs = sweep(1, 1000000000)
     read(\"digits.csv\") | target(target) | holdout(0.2) | svm(epochs: $epochs) | score(accuracy)";
 
-/// The limit only keeps a broken build from hanging the suite.
-fn wait_until(mut is_so: impl FnMut() -> bool) {
-    let mut naps = std::iter::repeat_with(|| std::thread::sleep(Duration::from_millis(2)));
-    assert!(naps.by_ref().take(60_000).any(|()| is_so()), "it never happened");
-}
-
 impl Cluster {
     /// Starts a run, and returns once it has trained its second bundle.
     fn training(&self, pipeline: &str) -> Process {
         let mut client = command(&["run", "-", "--share", "map", "--disable", "nest"]);
-        client.args(self.options()).current_dir(root().join("examples/data"));
+        client.args(self.options()).current_dir(example_data());
         client.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut client = Process(client.spawn().unwrap());
         client.0.stdin.take().unwrap().write_all(pipeline.as_bytes()).unwrap();
@@ -79,7 +72,6 @@ fn with_a_dead_scheduler_the_client_and_the_workers_stop() {
 }
 
 /// The last run could not start if the earlier ones still held their slots.
-#[cfg(unix)]
 #[test]
 fn ctrl_c_or_a_killed_client_frees_the_slots_and_the_store() {
     let cluster = Cluster::start(&["1", "1"]);

@@ -1,7 +1,7 @@
 //! The record of what a Python map reads. Each answer is compared with the same pipeline in which
 //! `derive` does the work.
 
-use super::{Folder, assert_fails, strs};
+use super::{Folder, assert_fails};
 
 const ROWS: usize = 9000;
 const SWEEP: &str =
@@ -70,8 +70,7 @@ def f(batch, params):
     assert_same(&folder, expression, "| filter(x % 1000 = 0)\nread('in.csv') | limit(1)");
     let expected = folder.run(&pipeline(&format!("derive(y: {expression})"), TOTAL)).ok();
     let text = pipeline("python('f.py:f')", TOTAL);
-    let (_processes, words) = folder.cluster(&["--allow-programs"]);
-    assert_eq!(folder.sheaf(&strs(&words), &text).ok(), expected);
+    assert_eq!(folder.run_on_worker(&["--allow-programs"], &text).ok(), expected);
     let serve = ["serve", "--port", "0", "--root", ".", "--window", "1ms", "--allow-programs"];
     let (_server, url) = crate::cluster::Process::serve(&mut folder.command(&serve));
     assert_eq!(folder.sheaf(&["submit", "p.sheaf", "--server", &url], &text).ok(), expected);

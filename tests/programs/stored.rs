@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use crate::harness::{root, sheaf};
+use crate::harness::{is_updating, root, sheaf};
 
 const CODE: &str = "import pyarrow.compute as pc
 
@@ -29,7 +29,7 @@ fn predictions(name: &str, steps: &str) -> Vec<f64> {
     );
     let model = model.to_str().unwrap();
     let write = |name: &str, text| fs::write(folder.path().join(name), text).unwrap();
-    if fs::metadata(model).is_err() && std::env::var("INSTA_UPDATE").as_deref() == Ok("always") {
+    if fs::metadata(model).is_err() && is_updating() {
         write("own.py", CODE);
         write("old.csv", "word,x,y\na,1,4\nb,2,6\na,1,4\n");
         let pipeline =

@@ -6,6 +6,7 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use super::*;
+use crate::harness::{wait_until};
 
 /// The bytes that `submit` sends for a pipeline, for a test to send in its own way.
 fn request_for(folder: &Path, pipeline: &str) -> Vec<u8> {
@@ -143,9 +144,7 @@ fn a_plan_that_nobody_waits_for_is_cancelled() {
         let endless = endless.replace("epochs: 1", "epochs: 1000");
         let pipeline = format!("read('iris.csv') | write('started.csv')\n{endless}");
         let connection = server.send(&request_for(folder.path(), &pipeline));
-        while !folder.path().join("started.csv").exists() {
-            std::thread::sleep(std::time::Duration::from_millis(10));
-        }
+        wait_until(|| folder.path().join("started.csv").exists());
         drop(connection);
         assert_eq!(server.run(folder.path(), COUNT).ok(), "rows\n150\n");
     }

@@ -36,10 +36,11 @@ fn without_the_flag_no_program_starts() {
 fn a_pool_stays_warm_until_its_program_changes() {
     let folder = data();
     let server = Server::start(folder.path(), &["--window", "0", "--allow-programs"]);
-    for (mark, starts) in [("!", 1), ("?", 2)] {
+    let as_argument = SHOUT.replace("'./shout.sh'", "'sh', args: ['shout.sh']");
+    for (mark, starts) in [("!", 2), ("?", 4)] {
         with_script(mark, folder.path());
-        for _ in 0..3 {
-            let out = server.run(folder.path(), SHOUT).ok();
+        for pipeline in [SHOUT, &as_argument].repeat(2) {
+            let out = server.run(folder.path(), pipeline).ok();
             assert_eq!(out, format!("word,n\nhey{mark},1\nho{mark},2\n"));
         }
         assert_eq!(fs::read(folder.path().join("starts")).unwrap().len(), starts);
