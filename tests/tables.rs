@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{folder_with, json_file, root, rows, sheaf};
+use crate::harness::{folder_with, folder_with_lines, json_file, root, rows, sheaf};
 
 /// Three row groups of Parquet.
 const ROWS: i64 = 300_000;
@@ -113,5 +113,34 @@ fn long_expressions_run_or_are_refused() {
     for (term, count, reason) in [(" + id", 9999, "10,000 terms"), ("::int", 5000, "nested")] {
         let ran = sheaf(&folder, &["check", "-"], &derive(term, count));
         assert!(ran.status == 2 && ran.err.contains(reason), "{}", ran.err);
+    }
+}
+
+/// Each is compared with the same condition in brackets and backticks, on every mix of values.
+#[test]
+fn conditions_bind_as_in_sql() {
+    let cell = |row: usize, place| ["true", "false", ""][row / 3usize.pow(place) % 3];
+    let line = |row| format!("{row},{}", [0, 1, 2, 3].map(|place| cell(row, place)).join(","));
+    let folder = folder_with_lines("t.csv", "id,a,b,c,end", (0..81).map(line));
+    let kept =
+        |steps: String| rows(folder.path(), &format!("read('t.csv') | {steps} | select(id)"));
+    for (plain, meant) in [
+        ("a is distinct from b and c", "(a is distinct from b) and c"),
+        ("c and a is not distinct from b or end", "(c and (a is not distinct from b)) or `end`"),
+        ("not a is distinct from b and c or a", "((not (a is distinct from b)) and c) or a"),
+        (
+            "a is distinct from b or a is distinct from c and b",
+            "(a is distinct from b) or ((a is distinct from c) and b)",
+        ),
+        ("(end and a) or b", "(`end` and a) or b"),
+        (
+            "case when end and a then b else end end and c",
+            "(case when `end` and a then b else `end` end) and c",
+        ),
+    ] {
+        let expected = kept(format!("filter({meant})"));
+        assert_eq!(kept(format!("filter({plain})")), expected, "{plain}");
+        assert_eq!(kept(format!("derive(k: {plain}) | filter(k)")), expected, "{plain}");
+        assert_eq!(kept(format!("sql('select * from input where {plain}')")), expected, "{plain}");
     }
 }

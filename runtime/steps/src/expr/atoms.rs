@@ -172,15 +172,22 @@ pub fn conjuncts(atoms: &[Atom]) -> Vec<&[Atom]> {
     if atoms.len() > 2 && atoms[0].is("(") && closing(atoms, 0) == atoms.len() - 1 {
         return conjuncts(&atoms[1..atoms.len() - 1]);
     }
-    let (mut parts, mut start, mut depth, mut in_between) = (Vec::new(), 0, 0, false);
+    let (mut parts, mut start, mut in_between) = (Vec::new(), 0, false);
+    let (mut brackets, mut cases) = (0, 0);
     for (at, atom) in atoms.iter().enumerate() {
-        depth += i32::from(atom.is_any(&["(", "[", "case"]));
-        depth -= i32::from(atom.is_any(&[")", "]"]) || (depth > 0 && atom.is("end")));
-        if depth == 0 && atom.is_any(&["or", "xor"]) {
+        brackets += i32::from(atom.is_any(&["(", "["])) - i32::from(atom.is_any(&[")", "]"]));
+        if brackets == 0 {
+            cases += i32::from(atom.is("case"));
+            cases -= i32::from(cases > 0 && atom.is("end") && !awaits_operand(&atoms[at - 1]));
+        }
+        if brackets != 0 || cases > 0 {
+            continue;
+        }
+        if atom.is_any(&["or", "xor"]) {
             return vec![atoms];
         }
-        in_between |= depth == 0 && atom.is("between");
-        if depth == 0 && atom.is("and") && !std::mem::take(&mut in_between) {
+        in_between |= atom.is("between");
+        if atom.is("and") && !std::mem::take(&mut in_between) {
             parts.push(&atoms[start..at]);
             start = at + 1;
         }
@@ -190,6 +197,14 @@ pub fn conjuncts(atoms: &[Atom]) -> Vec<&[Atom]> {
         return vec![atoms];
     }
     parts.into_iter().flat_map(conjuncts).collect()
+}
+
+/// After such an atom, `end` is a column's name.
+fn awaits_operand(atom: &Atom) -> bool {
+    match atom.kind {
+        TokenKind::Symbol(symbol) => ![")", "]"].contains(&symbol),
+        _ => atom.is_any(&["case", "when", "then", "else", "and", "or", "not", "between", "from"]),
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

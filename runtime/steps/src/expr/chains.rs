@@ -1,4 +1,4 @@
-//! Keeps syntax trees shallow.
+//! Puts chains of operators in shape: shallow, and bound as SQL binds them.
 //!
 //! `a + b + c + ..` parses as a tree as deep as it is long, and every later pass recurses over it.
 //! A long chain of arithmetic becomes one call that folds its operands from the left, and a long
@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident,
-    Value, VisitMut, VisitorMut,
+    UnaryOperator, Value, VisitMut, VisitorMut,
 };
 
 use super::arithmetic::{Arithmetic, Op};
@@ -37,7 +37,8 @@ impl VisitorMut for Flatten {
         if self.depth > MAX_DEPTH { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<()> {
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        rebind(expr);
         self.depth -= 1;
         ControlFlow::Continue(())
     }
@@ -77,6 +78,33 @@ fn flatten(expr: &mut Expr) {
         true => balanced(&mut operands, &top),
         false => call(Arithmetic::name_of(&ops), operands),
     };
+}
+
+/// The parser lets `is distinct from` take all that follows as its right side. This lifts each `and`
+/// and `or` back above the operators that bind more tightly.
+///
+/// ```text
+/// a is distinct from (b and c)      becomes      (a is distinct from b) and c
+/// ```
+///
+/// Brackets that the user wrote are nodes of their own, so nothing is lifted out of those.
+fn rebind(expr: &mut Expr) {
+    use BinaryOperator::{And, Or};
+    let (last, looser): (_, &[_]) = match expr {
+        Expr::IsDistinctFrom(_, last)
+        | Expr::IsNotDistinctFrom(_, last)
+        | Expr::UnaryOp { op: UnaryOperator::Not, expr: last } => (last, &[And, Or]),
+        Expr::BinaryOp { op: And, right, .. } => (right, &[Or]),
+        _ => return,
+    };
+    if let Expr::BinaryOp { left, op, right } = &mut **last
+        && looser.contains(op)
+    {
+        let (op, right) = (op.clone(), Box::new(take(right)));
+        **last = take(left);
+        rebind(expr);
+        *expr = Expr::BinaryOp { left: Box::new(take(expr)), op, right };
+    }
 }
 
 fn balanced(operands: &mut [Expr], op: &BinaryOperator) -> Expr {
