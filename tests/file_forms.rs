@@ -2,10 +2,12 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::harness::{example_data, folder_with, rows, sheaf};
+use crate::cluster::Process;
+use crate::harness::{binary, example_data, folder_with, rows, sheaf, wait_until};
 
 fn column(folder: &Path, pipeline: &str, name: &str) -> Value {
     rows(folder, pipeline).iter().map(|row| row[name].clone()).collect()
@@ -159,6 +161,23 @@ fn standard_input_can_be_read_as_a_table() {
             format!("total\n{total}\n")
         );
     }
+}
+
+/// Its writer is gone once it has been read, so to open it again would wait for ever.
+#[test]
+fn standard_input_may_be_a_named_pipe() {
+    let folder = folder_with(&[("p.sheaf", "read('/dev/stdin')")]);
+    let pipe = folder.path().join("pipe");
+    assert_cmd::Command::new("mkfifo").arg(&pipe).assert().success();
+    let input = std::thread::scope(|scope| {
+        scope.spawn(|| fs::write(&pipe, "n\n1\n").unwrap());
+        fs::File::open(&pipe).unwrap()
+    });
+    let mut run = binary();
+    run.args(["run", "p.sheaf"]).current_dir(&folder).stdin(input).stdout(Stdio::null());
+    let mut run = Process(run.spawn().unwrap());
+    wait_until(|| run.0.try_wait().unwrap().is_some());
+    assert!(run.0.wait().unwrap().success());
 }
 
 #[test]

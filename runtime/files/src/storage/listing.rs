@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 
-use super::{FileId, list, s3};
+use super::{FileId, list, piped, s3};
 use crate::error::Result;
 
 /// Two writes this close together may get the same time: the kernel's clock ticks at 100 Hz or more.
@@ -40,7 +40,8 @@ impl Listing {
 }
 
 fn settled_at(file: &FileId) -> Option<SystemTime> {
-    if file.path.starts_with(s3::SCHEME) {
+    // Their versions follow from their bytes. To open a pipe again could also wait for ever.
+    if file.path.starts_with(s3::SCHEME) || piped::is_piped(&file.path) {
         return (!file.version.is_empty()).then_some(UNIX_EPOCH);
     }
     // On a network file system, only opening a file makes sure that its times are fresh.
