@@ -174,11 +174,11 @@ fn the_clients_cache_spares_the_workers_and_is_apart_from_local_runs() {
 #[test]
 fn a_workers_memory_binds_as_a_local_limit_does() {
     let mut cluster = Cluster::start(&[]);
-    cluster.add_worker(&["--slots", "2", "--memory", "50kB"]);
+    cluster.add_worker(&["--slots", "2", "--memory", "1MB"]);
     let pipeline = "read('digits.csv') | target(target) | folds(by: fold)
-        | sweep(naive_bayes, logistic) | score(accuracy)";
-    let (here, there) = (run_here(pipeline, &["--memory", "50kB"]), cluster.run(pipeline, &[]));
-    assert!(there.status == 3 && there.err.contains("the limit is 50kB"), "{}", there.err);
+        | sweep(naive_bayes, polynomial(matches('pixel_?_3'), degree: 4) | logistic) | score(accuracy)";
+    let (here, there) = (run_here(pipeline, &["--memory", "1MB"]), cluster.run(pipeline, &[]));
+    assert!(there.status == 3 && there.err.contains("the limit is 1MB"), "{}", there.err);
     assert_eq!((there.out, there.err), (here.out, here.err));
 }
 

@@ -18,7 +18,12 @@ fn first(folder: &Path, data: &str, target: &str) -> (String, Value) {
     (pipeline, best)
 }
 
-fn table(name: &str, header: &str, rows: usize, row: impl Fn(usize) -> String) -> tempfile::TempDir {
+fn table(
+    name: &str,
+    header: &str,
+    rows: usize,
+    row: impl Fn(usize) -> String,
+) -> tempfile::TempDir {
     folder_with_lines(name, header, (0..rows).map(row))
 }
 

@@ -6,7 +6,7 @@ use sheaf_compiler::plan::{Output, UnitKind};
 use sheaf_compiler::{Diagnostic, Input, Options, Plan, Share, Source};
 use sheaf_runtime::{Batches, Config, Files, Note, Outcome, Printer, Result};
 
-use crate::harness::{example_data};
+use crate::harness::example_data;
 use crate::toy::{self, FITS};
 
 const IRIS: &str = r#"read("iris.csv") | target(target) | folds(by: fold)"#;
@@ -20,8 +20,7 @@ pub fn compile(text: &str, share: Share) -> Plan {
 }
 
 pub fn try_compile(text: &str, share: Share) -> (Input, Result<Plan, Vec<Diagnostic>>) {
-    let source =
-        Source { name: "test".into(), text: text.into(), folder: example_data() };
+    let source = Source { name: "test".into(), text: text.into(), folder: example_data() };
     let options = Options { share, ..Options::new(config().machine()) };
     let input = Input::new(vec![source], &[]);
     let outcome =

@@ -13,7 +13,7 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 use crate::cluster::{Cluster, Process, command};
-use crate::harness::{Ran, example_data, root, wait_until};
+use crate::harness::{Ran, example_data, root, rows, wait_until};
 
 /// A pipeline's folder, with a cache of its own.
 struct Folder(TempDir);
@@ -259,9 +259,6 @@ fn mecab_gives_what_it_gives_in_a_pipe() {
     let whole = |row: &serde_json::Value| format!("{}\nEOS\n", row["line"].as_str().unwrap());
     assert_eq!(replies.iter().map(whole).collect::<String>(), expected);
 
-    let scores = rows(
-        &examples,
-        &fs::read_to_string(examples.join("japanese.sheaf")).unwrap(),
-    );
+    let scores = rows(&examples, &fs::read_to_string(examples.join("japanese.sheaf")).unwrap());
     assert!(scores.len() == 20 && scores[0]["accuracy"].as_f64().unwrap() > 0.9, "{scores:?}");
 }

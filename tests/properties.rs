@@ -7,7 +7,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use sheaf_compiler::Share;
 
-use crate::harness::{sheaf};
+use crate::harness::sheaf;
 use crate::mechanism::try_compile;
 use crate::table;
 

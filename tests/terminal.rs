@@ -151,10 +151,7 @@ impl Printer for Watcher {
 fn the_best_score_so_far_is_a_real_one() {
     let model = "read('cancer.csv') | target(target) | folds(by: fold) | forest(n_estimators: 300, min_samples_leaf: sweep(1, 20))";
     for metric in ["roc_auc", "f1", "log_loss"] {
-        let scores = rows(
-            &example_data(),
-            &format!("{model} | score({metric}, per_fold: true)"),
-        );
+        let scores = rows(&example_data(), &format!("{model} | score({metric}, per_fold: true)"));
         let scores: Vec<f64> = scores.iter().map(|row| row[metric].as_f64().unwrap()).collect();
         let mean = |scores: &[f64], folds: u32| {
             let chosen = (0..3).filter(|fold| folds >> fold & 1 == 1).map(|fold| scores[fold]);

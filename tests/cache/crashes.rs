@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use sheaf_kernels::random::Random;
 
 use super::{Place, svm};
-use crate::harness::{finish};
+use crate::harness::finish;
 
 const OUTPUTS: [&str; 3] = ["out/scores.csv", "out/m.model", "out/rows.parquet"];
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
 use super::{Place, svm};
-use crate::harness::{finish};
+use crate::harness::finish;
 
 #[test]
 fn a_damaged_entry_is_a_miss_and_is_made_again() {

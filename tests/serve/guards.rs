@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use super::*;
-use crate::harness::{wait_until};
+use crate::harness::wait_until;
 
 /// The bytes that `submit` sends for a pipeline, for a test to send in its own way.
 fn request_for(folder: &Path, pipeline: &str) -> Vec<u8> {
