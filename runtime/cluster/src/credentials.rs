@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use tonic::codegen::http::HeaderMap;
@@ -92,8 +93,7 @@ fn token_file(path: &Path) -> io::Result<String> {
             _ => {}
         }
     }
-    #[cfg(unix)]
-    if std::os::unix::fs::MetadataExt::mode(&fs::metadata(path)?) & 0o077 != 0 {
+    if fs::metadata(path)?.mode() & 0o077 != 0 {
         return Err(io::Error::other("other users have access to it; give it mode 600"));
     }
     fs::read_to_string(path)

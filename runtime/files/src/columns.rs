@@ -48,6 +48,14 @@ impl Positions {
     }
 }
 
+/// The columns as a library's reader wants them, ascending and each once; and where each is then.
+pub(crate) fn ascending(columns: &[usize]) -> (Vec<usize>, Vec<usize>) {
+    let sorted = columns.iter().copied().sorted().dedup().collect_vec();
+    let place = |column| sorted.partition_point(|other| other < column);
+    let places = columns.iter().map(place).collect();
+    (sorted, places)
+}
+
 /// A column by its exact name, else by its one match ignoring case and outer spaces.
 pub(crate) fn find(names: &[String], name: &str) -> Option<usize> {
     let loose = |name: &str| name.trim().to_lowercase();

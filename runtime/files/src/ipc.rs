@@ -5,9 +5,9 @@ use std::io::{self, BufReader};
 use arrow::ipc::reader::{FileReader, StreamReader, read_footer_length};
 use arrow::ipc::writer::FileWriter;
 use arrow::ipc::{root_as_footer, root_as_message};
-use itertools::{Either, Itertools};
+use itertools::Either;
 
-use crate::columns::{cast_batch, portable, unite};
+use crate::columns::{ascending, cast_batch, portable, unite};
 use crate::error::{Error, Result, guarded};
 use crate::recent::Recent;
 use crate::source::{BLOCK_ROWS, Block, Blocks, Description, Input, Piece, Reader};
@@ -25,12 +25,10 @@ pub(crate) fn describe(input: &Input) -> Result<Description> {
 }
 
 pub(crate) fn read(file: &FileId, piece: &Piece, columns: Vec<usize>) -> Result<Blocks<'static>> {
-    let sorted = columns.iter().copied().sorted().dedup().collect_vec();
-    let mut batches = reader(&open(file)?, Some(sorted.clone()))?;
+    let (sorted, places) = ascending(&columns);
+    let mut batches = reader(&open(file)?, Some(sorted))?;
     batches.set_index(piece.range.start as usize).map_err(|cause| damaged(file, cause))?;
     let file = file.clone();
-    let places =
-        columns.iter().map(|column| sorted.partition_point(|other| other < column)).collect_vec();
     Ok(Box::new(piece.range.clone().flat_map(move |_| {
         let batch = guarded(|| batches.next().transpose())
             .and_then(|batch| batch.ok_or("a batch is missing".into()));

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
 use crate::cell::{Conventions, Declared, Evidence, Kind};
-use crate::columns::convert;
+use crate::columns::{ascending, convert};
 use crate::error::{Error, Result, shown};
 use crate::lines::in_blocks;
 use crate::source::{BLOCK_ROWS, Blocks, Description, Input, Reader};
@@ -60,9 +60,7 @@ pub(crate) fn read(
     columns: &[usize],
 ) -> Result<Blocks<'static>> {
     let fields = columns.iter().map(|&column| wanted.field(column).clone()).collect_vec();
-    let distinct = columns.iter().copied().sorted().dedup().collect_vec();
-    let places =
-        columns.iter().map(|column| distinct.partition_point(|other| other < column)).collect_vec();
+    let (distinct, places) = ascending(columns);
     let schema = Arc::new(Schema::new(
         distinct.iter().map(|&column| stored.field(column).clone()).collect_vec(),
     ));

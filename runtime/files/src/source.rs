@@ -29,40 +29,37 @@ pub fn describe(path: &str, options: &ReadOptions) -> Result<Source> {
 impl Listing {
     /// The same as [`describe`]. It is an error if the files are no longer as they were listed.
     pub fn describe(&self, options: &ReadOptions) -> Result<Source> {
-        describe_files(&self.path, self.files.clone(), options)
+        let (path, files) = (self.path.as_str(), self.files.clone());
+        let format = Format::for_input(&files, options)?;
+        options.check(path, format)?;
+        let input = Input { path, files: &files, format, options };
+        let Description { names, types, pieces, reader } = match format {
+            Format::Csv | Format::Tsv | Format::Xlsx => csv::describe(&input),
+            Format::Parquet => parquet::describe(&input),
+            Format::JsonLines => json::describe(&input),
+            Format::Ipc => ipc::describe(&input),
+            Format::Libsvm => libsvm::describe(&input),
+            Format::Lines => lines::describe(&input),
+        }?;
+        let declared = options.declared(path, &names)?;
+        let fields = itertools::izip!(names, types, declared)
+            .map(|(name, found, declared)| {
+                Ok(Field::new(&name, columns::declare(&name, found, declared)?, true))
+            })
+            .collect::<Result<Vec<_>>>()?;
+        let pieces = (pieces.into_iter().enumerate())
+            .flat_map(|(file, pieces)| {
+                pieces.into_iter().filter(|piece| piece.rows > 0).map(move |piece| (file, piece))
+            })
+            .collect();
+        Ok(Source {
+            schema: Arc::new(Schema::new(fields)),
+            files,
+            pieces,
+            decoding: options.decoding(format),
+            reader,
+        })
     }
-}
-
-fn describe_files(path: &str, files: Vec<FileId>, options: &ReadOptions) -> Result<Source> {
-    let format = Format::for_input(&files, options)?;
-    options.check(path, format)?;
-    let input = Input { path, files: &files, format, options };
-    let Description { names, types, pieces, reader } = match format {
-        Format::Csv | Format::Tsv | Format::Xlsx => csv::describe(&input),
-        Format::Parquet => parquet::describe(&input),
-        Format::JsonLines => json::describe(&input),
-        Format::Ipc => ipc::describe(&input),
-        Format::Libsvm => libsvm::describe(&input),
-        Format::Lines => lines::describe(&input),
-    }?;
-    let declared = options.declared(path, &names)?;
-    let fields = itertools::izip!(names, types, declared)
-        .map(|(name, found, declared)| {
-            Ok(Field::new(&name, columns::declare(&name, found, declared)?, true))
-        })
-        .collect::<Result<Vec<_>>>()?;
-    let pieces = (pieces.into_iter().enumerate())
-        .flat_map(|(file, pieces)| {
-            pieces.into_iter().filter(|piece| piece.rows > 0).map(move |piece| (file, piece))
-        })
-        .collect();
-    Ok(Source {
-        schema: Arc::new(Schema::new(fields)),
-        files,
-        pieces,
-        decoding: options.decoding(format),
-        reader,
-    })
 }
 
 /// A described input. It holds each file's identity, so it differs whenever the files do.

@@ -130,7 +130,7 @@ impl Lines<'_> {
         let cause = match self.end {
             _ if flushed => {
                 "it buffers its output, which only came when its input was closed; make \
-                             it flush after each reply (`sed -u`, `python3 -u`, `stdbuf -oL`)"
+                 it flush after each reply (`sed -u`, `python3 -u`, `stdbuf -oL`)"
                     .into()
             }
             Some(end) if has_lines => format!("it wrote lines, but never the line {}", quoted(end)),

@@ -31,14 +31,14 @@ impl Journal {
 
     pub fn add(&mut self, (shelf, input): (Shelf, &str), record: Vec<u8>) {
         self.appenders.entry(shelf).or_insert_with(|| Appender::new(shelf, input));
+        let most = MOST_BYTES.min(self.folder.limit as usize / 4);
         // One that is too large for the cache must not take the others with it.
-        let is_large = record.len() > MOST_BYTES.min(self.folder.limit as usize / 4);
-        if is_large {
+        if record.len() > most {
             self.flush();
         }
         self.bytes += record.len();
         self.waiting.entry(shelf).or_default().push(record);
-        if self.bytes > MOST_BYTES.min(self.folder.limit as usize / 4) {
+        if self.bytes > most {
             self.flush();
         }
     }

@@ -48,8 +48,8 @@ impl Board {
         let mut last_fit: Vec<Option<NodeId>> = Vec::with_capacity(plan.nodes.len());
         for (at, node) in plan.nodes.iter().enumerate() {
             let learns = matches!(node.kind, Kind::Gather(over) | Kind::Sum { over, .. } if over == Over::Training);
-            // What the cache holds has lost its operator, and needs no fit.
             let before = || node.references().filter_map(|id| last_fit[id.0]).max();
+            // What the cache holds has lost its operator, and needs no fit.
             let is_recalled = node.operator.is_none()
                 && matches!(node.kind, Kind::Gather(_) | Kind::Sum { .. } | Kind::Derive);
             last_fit.push(if is_recalled {

@@ -1,6 +1,7 @@
 //! A worker process: it keeps a [`Worker`] and the fetched blocks of each run, until that run ends.
 
 use std::collections::HashMap;
+use std::os::unix::process::CommandExt;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -167,9 +168,7 @@ fn end(run: Arc<Run>, runs: &Mutex<Runs>) {
 
 /// Returns only if that cannot be done, and then the task runs to its end.
 fn restart() {
-    #[cfg(unix)]
     if let Ok(executable) = sheaf_cluster::executable() {
-        use std::os::unix::process::CommandExt;
         let mut arguments = std::env::args_os();
         let name = arguments.next().unwrap_or_default();
         drop(std::process::Command::new(executable).arg0(name).args(arguments).exec());

@@ -56,7 +56,10 @@ impl Kind {
             Self::Integer(_) | Self::Long(_) => "a 64-bit integer",
             Self::Float(_) => "a number",
             Self::Date(_) => "a date",
-            Self::Timestamp { .. } => "a timestamp",
+            Self::Timestamp { nanos: false, .. } => "a timestamp",
+            Self::Timestamp { nanos: true, .. } => {
+                "a timestamp from 1678 to 2261, as it must be in a column with nanoseconds"
+            }
         }
     }
 }

@@ -163,5 +163,5 @@ pub fn resolved(path: &str) -> String {
             resolved = resolved.canonicalize().unwrap_or(resolved);
         }
     }
-    resolved.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    resolved.to_string_lossy().into_owned()
 }

@@ -12,10 +12,12 @@ mod staged;
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::UNIX_EPOCH;
+use std::sync::Arc;
 
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, retry_on_intr};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -40,17 +42,12 @@ pub(crate) struct FileId {
 }
 
 impl FileId {
-    fn local(path: String, metadata: &Metadata) -> Self {
-        let modified =
-            metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        let version = modified.unwrap_or_default().as_nanos().to_string();
+    fn local(path: String, about: &Metadata) -> Self {
         // Tools such as `cp -p` set the time of modification, but none can set the time of change.
-        #[cfg(unix)]
-        let version = {
-            use std::os::unix::fs::MetadataExt;
-            format!("{version}-{}.{}-{}", metadata.ctime(), metadata.ctime_nsec(), metadata.ino())
-        };
-        Self { path, size: metadata.len(), version, start: PathBuf::new() }
+        let (modified, changed) =
+            ((about.mtime(), about.mtime_nsec()), (about.ctime(), about.ctime_nsec()));
+        let version = format!("{modified:?} {changed:?} {}", about.ino());
+        Self { path, size: about.len(), version, start: PathBuf::new() }
     }
 
     pub fn open(&self) -> Result<Handle> {
@@ -59,10 +56,10 @@ impl FileId {
         }
         let content = match s3::Object::at(&self.path)? {
             Some(object) => Content::Object(object),
-            None => Content::File(Mutex::new(
+            None => Content::File(
                 File::open(self.start.join(&self.path))
                     .map_err(|e| Error::reading(&self.path, e))?,
-            )),
+            ),
         };
         Ok(Handle { file: self.clone(), size: self.size, content: Arc::new(content) })
     }
@@ -77,10 +74,10 @@ pub(crate) struct Handle {
 }
 
 enum Content {
-    File(Mutex<File>),
+    File(File),
     Object(s3::Object),
     /// A nameless temporary file that stands for one that cannot be read at an offset.
-    Copy(Mutex<File>),
+    Copy(File),
 }
 
 impl Handle {
@@ -92,7 +89,7 @@ impl Handle {
             Ok::<_, io::Error>((copy.metadata()?.len(), copy))
         };
         let (size, copy) = copy().map_err(|error| Error::reading(&file.path, error))?;
-        Ok(Self { file: file.clone(), size, content: Arc::new(Content::Copy(Mutex::new(copy))) })
+        Ok(Self { file: file.clone(), size, content: Arc::new(Content::Copy(copy)) })
     }
 
     pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
@@ -105,18 +102,17 @@ impl Handle {
             Content::Object(object) => return object.read(range, &self.file.version),
             Content::File(file) | Content::Copy(file) => file,
         };
-        let length = range.end - range.start;
-        let mut bytes = Vec::with_capacity(length as usize);
-        let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-        let read = file
-            .seek(SeekFrom::Start(range.start))
-            .and_then(|_| (&*file).take(length).read_to_end(&mut bytes));
-        drop(file);
-        self.verify()?;
-        match read.map_err(|error| Error::reading(path, error))? as u64 == length {
-            true => Ok(bytes),
-            false => Err(Error::changed(path)),
+        let length = (range.end - range.start) as usize;
+        let mut bytes = Vec::with_capacity(length);
+        while bytes.len() < length {
+            let at = range.start + bytes.len() as u64;
+            let read = retry_on_intr(|| pread(file, spare_capacity(&mut bytes), at));
+            if read.map_err(|error| Error::reading(path, error))? == 0 {
+                return Err(Error::changed(path));
+            }
         }
+        bytes.truncate(length);
+        self.verify().map(|()| bytes)
     }
 
     /// The first bytes, or all if there are fewer.
@@ -128,8 +124,7 @@ impl Handle {
     pub fn verify(&self) -> Result<()> {
         let Content::File(file) = &*self.content else { return Ok(()) };
         let path = &self.file.path;
-        let metadata = file.lock().unwrap_or_else(PoisonError::into_inner).metadata();
-        let metadata = metadata.map_err(|error| Error::reading(path, error))?;
+        let metadata = file.metadata().map_err(|error| Error::reading(path, error))?;
         let now = FileId::local(path.clone(), &metadata);
         match now.size == self.file.size && now.version == self.file.version {
             true => Ok(()),

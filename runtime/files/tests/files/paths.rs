@@ -68,7 +68,6 @@ fn matching_needs_no_file() {
     }
 }
 
-#[cfg(unix)]
 #[test]
 fn matching_sees_through_links() {
     let scratch = Scratch::new();

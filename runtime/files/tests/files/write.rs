@@ -104,7 +104,6 @@ fn an_unfinished_output_leaves_the_old_file() {
     assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 1);
 }
 
-#[cfg(unix)]
 #[test]
 fn an_output_has_the_permissions_and_links_of_a_plain_write() {
     use std::os::unix::fs::{PermissionsExt, symlink};
