@@ -164,15 +164,12 @@ impl Map for Compute {
 #[derive(Serialize, Deserialize)]
 pub struct All {}
 
-impl Operator for All {
-    const NAME: &'static str = "all";
-    const PROPERTIES: Properties =
-        Properties { never_fails: true, conjoins: true, ..Properties::FUSES };
-
-    fn label(&self) -> String {
-        "all conditions".into()
-    }
-}
+operator!(
+    All,
+    "all",
+    "all conditions",
+    Properties { never_fails: true, conjoins: true, ..Properties::FUSES }
+);
 
 impl Map for All {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
