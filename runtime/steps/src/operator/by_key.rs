@@ -3,23 +3,28 @@
 //! A state then holds one state for each key, or null where a key's rows could not be fitted. Rows
 //! of such a key predict null.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, StructArray, UInt32Array};
 use arrow::array::{new_empty_array, new_null_array};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{concat, interleave, take};
 use arrow::datatypes::{DataType, Field, UInt32Type};
+use hashbrown::HashMap;
 use rayon::prelude::*;
 use sheaf_kernels::random::Random;
 
-use super::{BLOCK_ROWS, Block, Error, Member, Outputs, Result, Rows, Runner, State, Task};
+use super::{
+    BLOCK_ROWS, Block, Error, Member, Outputs, Result, Rows, Runner, State, Task, held_bytes,
+};
 use crate::{load, values};
 
 /// The one field of a state that holds a state for each key.
 const FIELD: &str = "by key";
 /// Keys whose states are packed together before the next are fitted.
 const CHUNK: usize = 1024;
+/// Keys' states that are smaller than this on average cost less to prepare again than to keep.
+const LASTING_BYTES: usize = 4096;
 
 /// The state that lists the keys. The last input of a block says which of them each row has.
 pub struct Keys(pub State);
@@ -73,8 +78,8 @@ impl Keys {
         let mut start = 0;
         for run in ids(&sorted).chunk_by(|a, b| a == b) {
             let rows = cut(&sorted, start, start + run.len())?;
-            let results =
-                of_key(members, run[0] as usize, |members| (runner.block)(members, &rows, task));
+            let map = |members: &[Member]| (runner.block)(members, &rows, task);
+            let results = of_key(members, run[0] as usize, lasting_state_of, map);
             for ((result, pieces), picks) in results.into_iter().zip(&mut pieces).zip(&mut picks) {
                 match (result, &mut *pieces) {
                     (Some(Ok(array)), Ok(pieces)) => {
@@ -100,9 +105,7 @@ impl Keys {
 
     /// One key's state, if it has one. A state that is not by key serves every key.
     pub fn state_of(state: &State, key: usize) -> Option<State> {
-        let Some(all) = state.array().as_struct_opt().and_then(|s| s.column_by_name(FIELD)) else {
-            return Some(state.clone());
-        };
+        let Some(all) = by_key(state) else { return Some(state.clone()) };
         (key < all.len() && all.is_valid(key)).then(|| State::new(all.as_list::<i64>().value(key)))
     }
 
@@ -119,7 +122,9 @@ impl Keys {
             let one = |key: usize| {
                 // A key's random stream is named by its value, which other keys do not change.
                 let group = Random::new(task.group).keyed(streams[key]).bits();
-                of_key(members, key, |members| fit(key, members, &Task { group, ..*task }))
+                of_key(members, key, Self::state_of, |members| {
+                    fit(key, members, &Task { group, ..*task })
+                })
             };
             let chunk: Vec<OfKey> =
                 (first..count.min(first + CHUNK)).into_par_iter().map(one).collect();
@@ -140,12 +145,44 @@ impl Keys {
     }
 }
 
+/// The list with each key's state, if it is such a state.
+fn by_key(state: &State) -> Option<&ArrayRef> {
+    state.array().as_struct_opt()?.column_by_name(FIELD)
+}
+
+/// One key's state for a map. A large one is the same handle for every block, so that what is
+/// prepared from it, such as an index, is built once.
+fn lasting_state_of(state: &State, key: usize) -> Option<State> {
+    if by_key(state).is_none() {
+        return Some(state.clone());
+    }
+    let slots = state.prepared(|state| {
+        let keys = state.array().len();
+        let is_large = held_bytes(state.array()) >= LASTING_BYTES * keys;
+        Ok(vec![OnceLock::<Option<State>>::new(); if is_large { keys } else { 0 }])
+    });
+    match slots.ok()?.get(key) {
+        Some(slot) => slot.get_or_init(|| Keys::state_of(state, key)).clone(),
+        None => Keys::state_of(state, key),
+    }
+}
+
 /// Runs the members that have all their states for a key.
-fn of_key(members: &[Member], key: usize, run: impl FnOnce(&[Member]) -> Outputs) -> OfKey {
-    let state = |state: &State| Keys::state_of(state, key);
+fn of_key(
+    members: &[Member],
+    key: usize,
+    state_of: fn(&State, usize) -> Option<State>,
+    run: impl FnOnce(&[Member]) -> Outputs,
+) -> OfKey {
+    // Members that share a state share one handle on its key's, by which operators know that they do.
+    let mut handles = HashMap::new();
+    let mut state = |state: &State| {
+        let address = Arc::as_ptr(state.array()).addr();
+        handles.entry(address).or_insert_with(|| state_of(state, key)).clone()
+    };
     let (mut ready, mut places) = (Vec::new(), Vec::new());
     for (at, member) in members.iter().enumerate() {
-        if let Some(states) = member.states.iter().map(state).collect() {
+        if let Some(states) = member.states.iter().map(&mut state).collect() {
             ready.push(Member { states, ..*member });
             places.push(at);
         }
