@@ -6,7 +6,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, Float64Array, ListArray, StructArray, UInt32Array, new_empty_array,
 };
 use arrow::buffer::{OffsetBuffer, ScalarBuffer};
-use arrow::compute::cast;
+use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{
     DataType, Field, Float32Type, Float64Type, Int64Type, UInt8Type, UInt32Type,
 };
@@ -15,7 +15,8 @@ use sheaf_kernels::block::{self, Affine, Feature, Numbers, Values};
 use sheaf_kernels::features::rowwise;
 use sheaf_kernels::simd::vectorized;
 
-use crate::operator::{Block, Column, Error, Result, State};
+use crate::fail;
+use crate::operator::{Block, Column, Error, Result, Rows, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Nulls {
@@ -48,9 +49,20 @@ impl Loaded {
         Ok(Self { rows, columns: held.collect::<Result<_>>()? })
     }
 
-    /// A block's first input, and the block with only the names of those columns: one that had to be
-    /// cast is then not held twice.
-    pub fn taken_from(mut block: Block, nulls: Nulls) -> Result<(Self, Block)> {
+    /// The first input of each of a group's blocks that has rows, with the rest of that block.
+    pub fn all(rows: &dyn Rows, nulls: Nulls) -> Result<Vec<(Self, Block)>> {
+        let mut all = rows.collect(|block| Self::taken_from(block, nulls))?;
+        all.retain(|(_, block)| block.rows > 0);
+        let Some((first, _)) = all.first() else { fail!("there are no training rows") };
+        let widths = dense_widths(&first.block()?);
+        for (loaded, block) in &all {
+            check_widths(&loaded.block()?, block.list(0), widths.iter().copied())?;
+        }
+        Ok(all)
+    }
+
+    /// The block keeps only the names of those columns: one that had to be cast is not held twice.
+    fn taken_from(mut block: Block, nulls: Nulls) -> Result<(Self, Block)> {
         let (loaded, none) = (Self::new(block.list(0), nulls)?, new_empty_array(&DataType::Null));
         block.inputs[0] =
             block.list(0).iter().map(|column| column.with_array(none.clone())).collect();
@@ -77,6 +89,34 @@ impl Loaded {
             Held::Sparse(offsets, indices, values) => Values::Sparse { offsets, indices, values },
         }
     }
+}
+
+/// How many numbers each feature has in a row; 0 for a sparse one.
+pub fn dense_widths(block: &block::Block) -> Vec<usize> {
+    let width = |feature: &Feature| match feature.values {
+        Values::Dense { width, .. } => width,
+        Values::Sparse { .. } => 0,
+    };
+    block.features.iter().map(width).collect()
+}
+
+/// Refuses dense vectors of other lengths than `widths`, those of the first training row.
+pub fn check_widths(
+    block: &block::Block,
+    columns: &[Column],
+    widths: impl IntoIterator<Item = usize>,
+) -> Result<()> {
+    for ((feature, Column { name, .. }), known) in block.features.iter().zip(columns).zip(widths) {
+        if let Values::Dense { width, .. } = feature.values
+            && width != known
+            && block.rows > 0
+        {
+            return Err(Error::in_data(format!(
+                "`{name}` has vectors of {width} numbers, but a training row has {known}"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// A scaler's state is a record of `shift` and `factor`.
@@ -191,6 +231,14 @@ fn first_odd<T: Copy + Into<f64>>(numbers: &[T], nulls: Nulls) -> Option<f64> {
         },
     );
     any.then(|| numbers.iter().map(|x| (*x).into()).find(|x| is_odd(*x))).flatten()
+}
+
+/// A cast that fails where it would give null. It copies nothing if the type is the same.
+pub fn exactly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if array.data_type() == to {
+        return Ok(array.clone());
+    }
+    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 
 /// A column of class or cluster indices.

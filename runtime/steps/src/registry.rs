@@ -5,18 +5,12 @@ use std::collections::HashMap;
 use sheaf_compiler::{Language, Step};
 
 use crate::expr;
-use crate::models::naive_bayes;
-use crate::models::{boost, ensemble, forest, tree};
-use crate::models::{kmeans, knn, matrices, svc, svm};
-use crate::models::{lasso, logistic, ridge};
 use crate::operator::Runner;
-use crate::results::{fit, inspect, predictions, score, threshold};
-use crate::roles::{deal, folds, holdout, keep, parts, split, target};
-use crate::saved::{self, conform, predict};
 use crate::tables::{aggregate, derive, distinct, explode, filter, join, limit};
 use crate::tables::{collect, read, select, unite, write};
 use crate::tables::{knapsack, sample, sort, sql, union, window};
-use crate::{features, metrics, model, values};
+use crate::{features, graphs, linear, metrics, model, models, programs, results, roles, saved};
+use crate::{tally, values};
 
 #[derive(Clone)]
 pub struct Registry {
@@ -29,7 +23,7 @@ impl Registry {
         let language = Language {
             steps: Vec::new(),
             print: write::PRINT,
-            split_nothing: parts::split_nothing,
+            split_nothing: roles::parts::split_nothing,
             advice: crate::advice::step,
         };
         let mut r = Self { language, runners: HashMap::new() };
@@ -53,72 +47,18 @@ impl Registry {
         r.add(sql::STEP, &[Runner::query::<sql::Sql>()]);
         r.add(knapsack::STEP, &knapsack::operators());
 
-        r.add(
-            target::STEP,
-            &[
-                Runner::map::<target::Class>(),
-                Runner::map::<target::Number>(),
-                Runner::map::<target::Transformed>(),
-            ],
-        );
-        r.add(keep::STEP, &[]);
-        r.add(folds::STEP, &[Runner::gather::<deal::Deal>(), Runner::gather::<folds::ByValue>()]);
-        r.add(split::STEP, &[Runner::query::<split::Part>()]);
-        r.add(holdout::STEP, &[Runner::gather::<holdout::Flagged>()]);
-
+        roles::register(&mut r);
         features::register(&mut r);
-        crate::programs::register(&mut r);
+        programs::register(&mut r);
+        models::register(&mut r);
+        graphs::register(&mut r);
+        results::register(&mut r);
+        saved::register(&mut r);
 
-        r.add(svm::STEP, &svm::operators());
-        r.add(kmeans::STEP, &kmeans::operators());
-        r.add(knn::STEP, &knn::operators());
-        r.add(svc::STEP, &svc::operators());
-        r.add_operators(&[Runner::gather::<matrices::Keep>()]);
-        r.add(naive_bayes::STEP, &naive_bayes::operators());
-        r.add_operators(&crate::tally::operators());
-        r.add(ridge::STEP, &[Runner::gather::<ridge::Ridge>()]);
-        r.add(lasso::LASSO, &[Runner::gather::<lasso::ElasticNet>()]);
-        r.add(lasso::ELASTIC_NET, &[]);
-        r.add(
-            logistic::STEP,
-            &[Runner::gather::<logistic::Logistic>(), Runner::map::<logistic::Classify>()],
-        );
-        r.add_operators(&crate::linear::operators());
-        r.add(tree::STEP, &[Runner::gather::<tree::Grow>()]);
-        r.add(forest::STEP, &[]);
-        r.add(boost::STEP, &[Runner::gather::<boost::Boost>()]);
-        r.add_operators(&[Runner::map::<ensemble::Walk>(), Runner::map::<ensemble::Likeliest>()]);
-        r.add_operators(&[Runner::derive::<ensemble::Importances>()]);
-
-        crate::graphs::register(&mut r);
-
-        r.add(threshold::STEP, &[Runner::map::<threshold::Cut>()]);
-        r.add(
-            score::STEP,
-            &[Runner::query::<score::ranking::Ranking>(), Runner::query::<score::trials::Round>()],
-        );
-        r.add(
-            predictions::STEP,
-            &[Runner::query::<predictions::Reorder>(), Runner::map::<predictions::Label>()],
-        );
-
-        r.add(fit::BEST, &[]);
-        r.add(fit::FIT, &[]);
-        r.add(
-            inspect::STEP,
-            &[Runner::derive::<inspect::Tabulate>(), Runner::query::<inspect::Unpack>()],
-        );
-        r.add(saved::SAVE, &[Runner::query::<saved::Export>()]);
-        r.add(saved::LOAD, &[]);
-        r.add(
-            predict::STEP,
-            &[Runner::map::<conform::Conform>(), Runner::map::<predict::Probability>()],
-        );
-
-        r.add_operators(&[Runner::derive::<parts::Narrow>()]);
-        r.add_operators(&[Runner::query::<parts::Arrange>(), Runner::derive::<parts::Whole>()]);
         r.add_operators(&[Runner::sum::<values::Distinct>(), Runner::map::<values::Index>()]);
         r.add_operators(&[Runner::map::<model::ClassWeights>()]);
+        r.add_operators(&linear::operators());
+        r.add_operators(&tally::operators());
         r.add_operators(&metrics::operators());
         r
     }

@@ -12,6 +12,7 @@ use arrow::row::{RowConverter, SortField};
 use datafusion::common::utils::normalize_float_zero;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
+use sheaf_compiler::{Lowered, Lowering, NodeId, Over, lower};
 use sheaf_kernels::features::categories::{Representatives, representatives};
 use sheaf_kernels::random::Random;
 
@@ -41,6 +42,13 @@ impl Sum for Distinct {
         let all = State::new(all);
         tally(values(&all), Some(counts(&all)))
     }
+}
+
+/// A column's [`Distinct`] state over all rows, and each row's [`Index`] in it.
+pub fn numbered(cx: &mut Lowering, column: &lower::Column) -> Lowered<(NodeId, NodeId)> {
+    let known = cx.sum(Distinct, Over::All, &[column.node], &[])?;
+    let ids = cx.map(Index, &[column.node], &[known], (&column.name, DataType::UInt32));
+    Ok((known, ids.node))
 }
 
 /// The columns of a [`Distinct`] state.

@@ -7,12 +7,12 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, UInt32Type};
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::Column;
-use sheaf_compiler::{Lowered, Lowering, NodeId, Over};
+use sheaf_compiler::{Lowered, Lowering};
 use sheaf_kernels::features::categories::{UNSEEN, merge_tallies, tally};
 
 use super::picked;
 use crate::operator::{Batch, Block, Outputs, Record, Result, State, Sum};
-use crate::values::{self, Distinct, Index};
+use crate::values;
 
 pub(super) fn is_category(data_type: &DataType) -> bool {
     !data_type.is_nested()
@@ -21,13 +21,6 @@ pub(super) fn is_category(data_type: &DataType) -> bool {
 /// The step's `cols`, which must hold single values.
 pub(super) fn picked_categories(cx: &Lowering) -> Lowered<Vec<Column>> {
     picked(cx, is_category, "a category is a single value, such as text or a whole number")
-}
-
-/// A column's dictionary, which is sorted with null last, and each row's index in it.
-pub(super) fn numbered(cx: &mut Lowering, column: &Column) -> Lowered<(NodeId, NodeId)> {
-    let dictionary = cx.sum(Distinct, Over::All, &[column.node], &[])?;
-    let ids = cx.map(Index, &[column.node], &[dictionary], (&column.name, DataType::UInt32));
-    Ok((dictionary, ids.node))
 }
 
 pub(super) fn values(dictionary: &State) -> &ArrayRef {

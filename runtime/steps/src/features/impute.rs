@@ -6,7 +6,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Int64Array, Scalar, StringViewArray, UInt32Array,
 };
 use arrow::compute::kernels::zip::zip;
-use arrow::compute::{CastOptions, cast_with_options, is_null, take};
+use arrow::compute::{is_null, take};
 use arrow::datatypes::{DataType, Int64Type};
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Lowered, Lowering};
@@ -16,14 +16,15 @@ use sheaf_compiler::{Param, Step, Type, types};
 use sheaf_kernels::features::rowwise::{filled, has_missing, widened};
 use sheaf_kernels::features::summary::Moments;
 
-use super::categories::{self, Tally, is_category, numbered};
+use super::categories::{self, Tally, is_category};
 use super::numeric::{Numeric, float_type};
 use super::ranks::Ranks;
 use super::summary::{SumMoments, each_place};
 use super::{picked, replace_each};
 use crate::fail;
-use crate::load::{self, float_column};
+use crate::load::{self, exactly, float_column};
 use crate::operator::{self, Batch, Block, Derive, Map, Outputs, Result, State, Task};
+use crate::values::numbered;
 
 pub const STEP: Step = Step::new(
     "impute",
@@ -279,9 +280,4 @@ impl Constant {
         };
         exactly(&array, data_type)
     }
-}
-
-/// A cast that fails where it would give null. It copies nothing if the type is the same.
-fn exactly(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(array, data_type, &CastOptions { safe: false, ..Default::default() })?)
 }

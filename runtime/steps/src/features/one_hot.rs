@@ -10,11 +10,12 @@ use sheaf_compiler::plan::Over;
 use sheaf_compiler::{Param, Step, Type, types};
 use sheaf_kernels::features::categories::{UNSEEN, frequent};
 
-use super::categories::{self, Tally, numbered, picked_categories};
+use super::categories::{self, Tally, picked_categories};
 use super::numeric::{indicators, offsets};
 use super::{encoded, replace_each};
 use crate::operator::{Batch, Block, Derive, Map, Outputs, Record, Result, State};
 use crate::results::inspect;
+use crate::values::numbered;
 
 pub const STEP: Step = Step::new(
     "one_hot",

@@ -15,13 +15,14 @@ use sheaf_compiler::value::Value;
 use sheaf_compiler::{Cost, Operator, Param, Shape, Step, Type, types};
 use sheaf_kernels::features::categories::{deal, target_means};
 
-use super::categories::{self, numbered, picked_categories};
+use super::categories::{self, picked_categories};
 use super::{encoded, replace_each};
 use crate::fail;
 use crate::load::{self, dense_column, float_column};
 use crate::operator::{
     Batch, Block, Gather, Map, Outputs, Record, Result, Rows, Runner, State, Task,
 };
+use crate::values::numbered;
 
 pub const STEP: Step = Step::new(
     "target_encode",

@@ -14,9 +14,10 @@ use sheaf_compiler::{
 };
 use sheaf_kernels::graphs::{Lists, MAX_EDGES};
 
-use super::index::{Index, convert};
+use super::index::Index;
 use super::{Graph, vertices, whole};
 use crate::fail;
+use crate::load::exactly;
 use crate::operator::{Batch, Block, Error, Gather, Outputs, Result, Rows, State};
 
 pub const STEP: Step = Step::new(
@@ -132,8 +133,7 @@ impl Operator for Build {
 
 impl Gather for Build {
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
-        let blocks = (0..rows.blocks()).into_par_iter().map(|index| rows.block(index));
-        let blocks: Vec<Block> = blocks.collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
+        let blocks = rows.collect(Ok)?;
         batch.each(|variant| variant.op.index(&blocks, variant.states.first()))
     }
 }
@@ -199,7 +199,7 @@ fn require_ends(block: &Block, before: usize) -> Result<()> {
 /// A block's weights, checked.
 fn weights(block: &Block, to: &DataType) -> Result<ArrayRef> {
     let name = &block.column(2).name;
-    let weights = convert(block.array(2), to).map_err(|_| {
+    let weights = exactly(block.array(2), to).map_err(|_| {
         Error::new(format!(
             "`{name}` has a weight past 64 bits; `cast({name} as double)` rounds it"
         ))

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, NullArray};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
 use sheaf_kernels::graphs::{Graph, Lists, Weights};
 
@@ -59,12 +58,4 @@ impl<'a> Index<'a> {
     pub fn give(&self, values: ArrayRef, out: &mut dyn Sink) -> Result<()> {
         out.push(batch_of(vec![self.names.clone(), values], self.names.len())?)
     }
-}
-
-/// A cast that fails where a value does not fit.
-pub fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    if array.data_type() == to {
-        return Ok(array.clone());
-    }
-    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }

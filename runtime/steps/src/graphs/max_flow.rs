@@ -1,8 +1,5 @@
 //! `max_flow`: the most that can go from a source to a sink, with the weights as capacities.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, PrimitiveArray};
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::QueryTable;
 use sheaf_compiler::{Lowered, Lowering, Operator, Param, Properties, Step, Type};
@@ -12,7 +9,7 @@ use super::index::Index;
 use super::vertices::{self, VERTEX};
 use super::{Graph, LOOPS};
 use crate::fail;
-use crate::operator::{Native, Query, QueryInput, Result, Sink, batch_of, in_order};
+use crate::operator::{Query, QueryInput, Result, Sink, array_of, batch_of, in_order};
 
 pub const STEP: Step = Step::new(
     "max_flow",
@@ -72,8 +69,8 @@ impl Query for MaxFlow {
         let network = index.state.prepared(|_| Ok(Network::new(&index.graph)))?;
         let (total, flows) =
             match network.max_flow(index.graph.weights, [source, sink], edges.is_some()) {
-                Some(Flow::Whole(total, flows)) => (column(vec![total]), column(flows)),
-                Some(Flow::Real(total, flows)) => (column(vec![total]), column(flows)),
+                Some(Flow::Whole(total, flows)) => (array_of(vec![total]), array_of(flows)),
+                Some(Flow::Real(total, flows)) => (array_of(vec![total]), array_of(flows)),
                 None => fail!("overflow: the flow does not fit in 64 bits; scale the weights down"),
             };
         let Some(edges) = edges else { return out.push(batch_of(vec![total], 1)?) };
@@ -86,8 +83,4 @@ impl Query for MaxFlow {
         }
         Ok(())
     }
-}
-
-fn column<T: Native>(values: Vec<T>) -> ArrayRef {
-    Arc::new(PrimitiveArray::<T::Arrow>::new(values.into(), None))
 }

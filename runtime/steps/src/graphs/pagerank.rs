@@ -1,8 +1,5 @@
 //! `pagerank`: all the variants over one graph share one walk.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, Float64Array};
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -12,7 +9,7 @@ use sheaf_kernels::graphs::pagerank::{Settings, pagerank};
 
 use super::index::Index;
 use super::{Graph, LOOPS};
-use crate::operator::{Batch, Derive, Outputs, Query, QueryInput, Result, Sink};
+use crate::operator::{Batch, Derive, Outputs, Query, QueryInput, Result, Sink, Variant, array_of};
 
 pub const STEP: Step = Step::new(
     "pagerank",
@@ -74,28 +71,21 @@ operator!(PageRank, "pagerank", "power iteration", LOOPS);
 
 impl Derive for PageRank {
     fn derive(batch: &Batch<Self>) -> Outputs {
-        let variants = &batch.variants;
-        let walk = |at: &usize| {
-            let Self { is_weighted, .. } = variants[*at].op;
-            (Arc::as_ptr(variants[*at].states[0].array()).addr(), is_weighted)
+        let walks_alike = |a: &Variant<Self>, b: &Variant<Self>| {
+            a.states[0].is(&b.states[0]) && a.op.is_weighted == b.op.is_weighted
         };
-        let settings = |at: &usize| {
-            let Self { damping, tol, iterations, .. } = *variants[*at].op;
+        let settings = |variant: &&Variant<Self>| {
+            let Self { damping, tol, iterations, .. } = *variant.op;
             Settings { damping, tol, iterations: iterations.unwrap_or(usize::MAX) }
         };
-        let mut found = Vec::new();
-        for members in (0..variants.len()).into_group_map_by(walk).into_values() {
-            let first = &variants[members[0]];
-            let mut graph = Index::new(&first.states[0])?.graph;
-            if !first.op.is_weighted {
+        batch.by_groups(walks_alike, |group| {
+            let mut graph = Index::new(&group[0].states[0])?.graph;
+            if !group[0].op.is_weighted {
                 graph.weights = Weights::Ones;
             }
-            let ranks = pagerank(&graph, &members.iter().map(settings).collect_vec());
-            found.extend(members.into_iter().zip(ranks));
-        }
-        found.sort_by_key(|(at, _)| *at);
-        let state = |(_, ranks)| Ok(Arc::new(Float64Array::from(ranks)) as ArrayRef);
-        Ok(found.into_iter().map(state).collect())
+            let ranks = pagerank(&graph, &group.iter().map(settings).collect_vec());
+            Ok(ranks.into_iter().map(|ranks| Ok(array_of(ranks))).collect())
+        })
     }
 }
 

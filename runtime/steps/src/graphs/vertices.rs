@@ -10,8 +10,8 @@ use sheaf_compiler::value::{Value, ValueKind};
 use sheaf_compiler::{Lowered, Lowering, Type, types};
 use sheaf_kernels::graphs::numbering::{self, Numbered};
 
-use super::index::convert;
 use super::{LONG, whole};
+use crate::load::exactly;
 use crate::operator::{Error, Result};
 
 pub const VERTEX: Type = Type::Value("a vertex");
@@ -40,7 +40,7 @@ pub fn common_type(cx: &Lowering, columns: &[(&str, &Column)]) -> Lowered<DataTy
 
 /// The different values of some arrays that have no nulls, sorted, and each value's place there.
 pub fn number(arrays: &[&ArrayRef], to: &DataType) -> Result<(ArrayRef, Vec<u32>)> {
-    let arrays: Vec<_> = arrays.par_iter().map(|array| convert(array, to)).collect();
+    let arrays: Vec<_> = arrays.par_iter().map(|array| exactly(array, to)).collect();
     let arrays = arrays.into_iter().collect::<Result<Vec<_>>>()?;
     let count = arrays.iter().map(|array| array.len()).sum();
     Ok(match to {

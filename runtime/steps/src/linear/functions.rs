@@ -4,12 +4,12 @@
 //! then its intercept. A sparse feature in `renumbered` has columns only for its share of `indices`.
 
 use serde::{Deserialize, Serialize};
-use sheaf_kernels::block::{self, Values};
+use sheaf_kernels::block;
 use sheaf_kernels::design::{Compaction, Linear, Predictor};
 
 use crate::load::{self, Loaded, Nulls};
 use crate::operator::{
-    Batch, Block, Column, Derive, Error, LOADS, Map, Outputs, Record, Result, State, Task,
+    Batch, Block, Column, Derive, LOADS, Map, Outputs, Record, Result, State, Task,
 };
 use crate::results::inspect;
 
@@ -48,22 +48,6 @@ pub fn lengths(words: &[u64]) -> Vec<usize> {
     words.iter().map(|&word| word as usize).collect()
 }
 
-/// Refuses dense vectors of other lengths than `widths`.
-pub fn check_widths(block: &block::Block, columns: &[Column], widths: &[usize]) -> Result<()> {
-    for ((feature, column), &known) in block.features.iter().zip(columns).zip(widths) {
-        if let Values::Dense { width, .. } = feature.values
-            && width != known
-            && block.rows > 0
-        {
-            let name = &column.name;
-            return Err(Error::in_data(format!(
-                "`{name}` has vectors of both {known} and {width} numbers"
-            )));
-        }
-    }
-    Ok(())
-}
-
 /// A state's functions.
 pub struct Functions<'a> {
     state: &'a State,
@@ -95,7 +79,7 @@ impl<'a> Functions<'a> {
         apply: impl FnOnce(&Predictor, &block::Block) -> T,
     ) -> Result<T> {
         let widths = lengths(self.widths);
-        check_widths(block, columns, &widths)?;
+        load::check_widths(block, columns, widths.iter().copied())?;
         let prepared = self.state.prepared(|state| {
             let mut indices = state.numbers::<u32>("indices")?;
             let share = |&at: &u64| {
@@ -135,7 +119,7 @@ pub fn evaluate<O>(batch: &Batch<O>, block: &Block) -> Result<Vec<Vec<Vec<f64>>>
         }
         let (widths, lanes): (_, Vec<_>) =
             (lengths(run[0].widths), run.iter().flat_map(Functions::lanes).collect());
-        check_widths(&features, columns, &widths)?;
+        load::check_widths(&features, columns, widths.iter().copied())?;
         let mut all = Predictor::new(&features, &widths, &lanes).by_lane(&features).into_iter();
         values.extend(run.iter().map(|model| all.by_ref().take(model.lanes().len()).collect()));
     }

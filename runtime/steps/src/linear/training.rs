@@ -1,12 +1,10 @@
 //! A group's training rows, as the linear kernels take them.
 
-use rayon::prelude::*;
 use sheaf_compiler::Shape;
 use sheaf_kernels::block;
 use sheaf_kernels::design::{Compaction, Design, Unfit, widths};
 use sheaf_kernels::gram::{Gram, is_narrow, is_short};
 
-use super::functions::check_widths;
 use super::gram::{self, History};
 use crate::load::{self, Loaded, Nulls};
 use crate::operator::{Batch, Block, Result, Rows};
@@ -14,7 +12,7 @@ use crate::operator::{Batch, Block, Result, Rows};
 /// The inputs are the features, and then perhaps a target and weights.
 pub struct Training {
     /// None is empty, and there is at least one.
-    blocks: Vec<(Block, Loaded)>,
+    blocks: Vec<(Loaded, Block)>,
 }
 
 impl Training {
@@ -26,31 +24,20 @@ impl Training {
 
     pub fn load(rows: &dyn Rows) -> Result<Self> {
         rows.hold(&Self::bytes)?;
-        let load = |index| {
-            Loaded::taken_from(rows.block(index)?, Nulls::Refuse)
-                .map(|(loaded, block)| (block, loaded))
-        };
-        let blocks: Vec<Result<_>> = (0..rows.blocks()).into_par_iter().map(load).collect();
-        let mut blocks = blocks.into_iter().collect::<Result<Vec<_>>>()?;
-        blocks.retain(|(block, _)| block.rows > 0);
-        let widths = widths(&blocks.first().ok_or(Unfit::NoRows)?.1.block()?);
-        for (block, loaded) in &blocks[1..] {
-            check_widths(&loaded.block()?, block.list(0), &widths)?;
-        }
-        Ok(Self { blocks })
+        Ok(Self { blocks: Loaded::all(rows, Nulls::Refuse)? })
     }
 
     pub fn labels(&self) -> Vec<u32> {
-        self.blocks.iter().flat_map(|(block, _)| load::indices(block.array(1))).copied().collect()
+        self.blocks.iter().flat_map(|(_, block)| load::indices(block.array(1))).copied().collect()
     }
 
     fn floats(&self, input: usize) -> Option<Vec<f64>> {
-        let pieces = self.blocks.iter().map(|(block, _)| floats(block, input));
+        let pieces = self.blocks.iter().map(|(_, block)| floats(block, input));
         Some(pieces.collect::<Option<Vec<_>>>()?.concat())
     }
 
     fn features(&self) -> Result<Vec<block::Block<'_>>> {
-        self.blocks.iter().map(|(_, loaded)| loaded.block()).collect()
+        self.blocks.iter().map(|(loaded, _)| loaded.block()).collect()
     }
 
     /// What `fit` makes of the rows, and how their sparse features were renumbered for it.
@@ -72,7 +59,7 @@ impl Training {
         }
         let partials = features.iter().zip(&self.blocks);
         let partials =
-            partials.map(|(x, (block, _))| Gram::of(x, floats(block, 1), floats(block, 2)));
+            partials.map(|(x, (_, block))| Gram::of(x, floats(block, 1), floats(block, 2)));
         let mut gram = match history {
             Some(history) => history.replay(partials),
             None => Gram::merged(partials),

@@ -9,11 +9,12 @@ use sheaf_compiler::lower::Fitted;
 use sheaf_compiler::{Cost, Lowered, Lowering, NodeId, Operator, Over, Properties, Shape};
 use sheaf_kernels::silhouette::silhouettes;
 
-use super::Metric;
+use super::{Metric, scored};
 use crate::load;
-use crate::models::groups::by_groups;
-use crate::models::matrices::{self, Loader};
-use crate::operator::{Batch, Block, Error, Gather, LOADS, Outputs, Result, Rows, State, Sum};
+use crate::models::matrices::Loader;
+use crate::operator::{
+    Batch, Block, Error, Gather, LOADS, Outputs, Result, Rows, State, Sum, Variant,
+};
 
 pub const INERTIA: Metric = Metric { name: "inertia", higher_is_better: false, lower: inertia };
 pub const SILHOUETTE: Metric =
@@ -58,9 +59,7 @@ impl Sum for Inertia {
     }
 
     fn merge(&self, partials: &[State]) -> Result<ArrayRef> {
-        let total =
-            partials.iter().map(|partial| Ok(partial.values::<f64>()?[0])).sum::<Result<f64>>()?;
-        Ok(load::float_column(vec![total]))
+        scored::add_up(partials)
     }
 }
 
@@ -90,30 +89,27 @@ impl Operator for Silhouette {
 
 impl Gather for Silhouette {
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
-        by_groups(
-            batch,
-            |a, b| a.inputs[0] == b.inputs[0],
-            |group| {
-                let (mut loader, mut clusterings) =
-                    (Loader::new(rows.at_most(), true), vec![Vec::new(); group.len()]);
-                matrices::for_each_block(rows, |block| {
-                    for (labels, variant) in clusterings.iter_mut().zip(group) {
-                        labels.extend_from_slice(load::indices(block.array(variant.inputs[1])));
-                    }
-                    loader.push(block.list(group[0].inputs[0]))
-                })?;
-                let clusterings: Vec<_> = clusterings.iter().map(Vec::as_slice).collect();
-                let state = |score: Option<f64>| match score {
-                    Some(score) => Ok(load::float_column(vec![score])),
-                    None => Err(Error::new(
-                        "a silhouette needs at least two clusters, and more rows than clusters",
-                    )),
-                };
-                Ok(silhouettes(Arc::new(loader.finish()?.1), &clusterings)
-                    .into_iter()
-                    .map(state)
-                    .collect())
-            },
-        )
+        let alike = |a: &Variant<Self>, b: &Variant<Self>| a.inputs[0] == b.inputs[0];
+        batch.by_groups(alike, |group| {
+            let (mut loader, mut clusterings) =
+                (Loader::new(rows.at_most(), true), vec![Vec::new(); group.len()]);
+            rows.for_each(|block| {
+                for (labels, variant) in clusterings.iter_mut().zip(group) {
+                    labels.extend_from_slice(load::indices(block.array(variant.inputs[1])));
+                }
+                loader.push(block.list(group[0].inputs[0]))
+            })?;
+            let clusterings: Vec<_> = clusterings.iter().map(Vec::as_slice).collect();
+            let state = |score: Option<f64>| match score {
+                Some(score) => Ok(load::float_column(vec![score])),
+                None => Err(Error::new(
+                    "a silhouette needs at least two clusters, and more rows than clusters",
+                )),
+            };
+            Ok(silhouettes(Arc::new(loader.finish()?.1), &clusterings)
+                .into_iter()
+                .map(state)
+                .collect())
+        })
     }
 }

@@ -118,15 +118,17 @@ impl Derive for Area {
     fn derive(batch: &Batch<Self>) -> Outputs {
         batch.each(|variant| {
             let (curves, area) = (&variant.states[0], *variant.op);
-            let (classes, areas) = (curves.numbers::<u32>("classes")?, curves.numbers::<f64>("areas")?);
+            let (classes, areas) =
+                (curves.numbers::<u32>("classes")?, curves.numbers::<f64>("areas")?);
             let mut total = 0.0;
             for (&class, areas) in classes.iter().zip(areas.as_chunks::<2>().0) {
                 if areas[area as usize].is_nan() {
-                    let class = array_value_to_string(&values::values(&variant.states[1])[0], class as usize)?;
+                    let names = &values::values(&variant.states[1])[0];
+                    let class = array_value_to_string(names, class as usize)?;
                     let how_many = if areas[1].is_nan() { "no" } else { "every" };
                     fail!(
-                        "`{}` is undefined in a fold where {how_many} held-out row is of class `{class}`; \
-                         use fewer folds, or another metric",
+                        "`{}` is undefined in a fold where {how_many} held-out row is of class \
+                         `{class}`; use fewer folds, or another metric",
                         area.label()
                     );
                 }

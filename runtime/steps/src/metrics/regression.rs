@@ -97,10 +97,15 @@ impl Derive for Figure {
                 Figure::Rmse => scored::mean(squares, target.count, f64::sqrt),
                 Figure::Mae => scored::mean(sizes, target.count, identity),
                 Figure::R2 if target.count < 2.0 => {
-                    fail!("`r2` needs at least two held-out rows in each fold; use fewer folds, or `rmse`")
+                    fail!(
+                        "`r2` needs at least two held-out rows in each fold; use fewer folds, \
+                         or `rmse`"
+                    )
                 }
                 // A constant target is explained wholly or not at all.
-                Figure::R2 if target.squares == 0.0 => Ok(load::float_column(vec![f64::from(squares == 0.0)])),
+                Figure::R2 if target.squares == 0.0 => {
+                    Ok(load::float_column(vec![f64::from(squares == 0.0)]))
+                }
                 Figure::R2 => Ok(load::float_column(vec![1.0 - squares / target.squares])),
             }
         })

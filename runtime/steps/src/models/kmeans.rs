@@ -4,6 +4,7 @@ mod training;
 
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
+use sheaf_compiler::lower::Figure;
 use sheaf_compiler::value::Value;
 use sheaf_compiler::{
     Cost, Lowered, Lowering, Operator, Over, Param, Properties, Shape, Step, Type,
@@ -12,14 +13,13 @@ use sheaf_kernels::kmeans::{self, Centres};
 use sheaf_kernels::layout::Layout;
 
 use self::training::Training;
-use super::groups::{by_groups, distinct, same_layout, same_state};
-use super::matrices::{self};
+use super::matrices;
 use crate::operator::{
     Batch, Block, Derive, Error, Gather, LOADS, Map, Outputs, Record, Result, Rows, Runner, State,
+    Variant, distinct,
 };
 use crate::results::inspect;
 use crate::{load, model};
-use sheaf_compiler::lower::Figure;
 
 pub const STEP: Step = Step::new(
     "kmeans",
@@ -141,31 +141,28 @@ impl Gather for Lloyd {
         matrices::check_norms(&[rows.largest_squared_norm()])?;
         // A variant with too many clusters is in a group of its own.
         let key = |op: &Lloyd| (op.seed, op.clusters.max(count));
-        by_groups(
-            batch,
-            |a, b| key(a.op) == key(b.op),
-            |group| {
-                if group[0].op.clusters > count {
-                    let wanted = group[0].op.clusters;
-                    let error = Error::new(format!(
-                        "{wanted} clusters need as many rows, but there are {count}"
-                    ));
-                    return Ok(vec![Err(error); group.len()]);
-                }
-                let variants: Vec<_> =
-                    group.iter().map(|variant| variant.op.variant(&training.layout)).collect();
-                let fitted = kmeans::fit(&rows, &variants, &batch.task.random(group[0].op.seed))?;
-                training.check()?;
-                let state = |(centres, variant): (Vec<f32>, &kmeans::Variant)| {
-                    let record = Record::new().field("layout", layout.clone());
-                    Ok(record
-                        .number("clusters", variant.clusters as u64)
-                        .numbers("centres", centres)
-                        .finish())
-                };
-                Ok(fitted.into_iter().zip(&variants).map(state).collect())
-            },
-        )
+        let alike = |a: &Variant<Self>, b: &Variant<Self>| key(a.op) == key(b.op);
+        batch.by_groups(alike, |group| {
+            if group[0].op.clusters > count {
+                let wanted = group[0].op.clusters;
+                let error = Error::new(format!(
+                    "{wanted} clusters need as many rows, but there are {count}"
+                ));
+                return Ok(vec![Err(error); group.len()]);
+            }
+            let variants: Vec<_> =
+                group.iter().map(|variant| variant.op.variant(&training.layout)).collect();
+            let fitted = kmeans::fit(&rows, &variants, &batch.task.random(group[0].op.seed))?;
+            training.check()?;
+            let state = |(centres, variant): (Vec<f32>, &kmeans::Variant)| {
+                let record = Record::new().field("layout", layout.clone());
+                Ok(record
+                    .number("clusters", variant.clusters as u64)
+                    .numbers("centres", centres)
+                    .finish())
+            };
+            Ok(fitted.into_iter().zip(&variants).map(state).collect())
+        })
     }
 }
 
@@ -198,40 +195,31 @@ operator!(Nearest, "nearest centre", "find the nearest centre", LOADS);
 
 impl Map for Nearest {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
-        by_groups(
-            batch,
-            |a, b| same_layout(&a.states[0], &b.states[0]),
-            |group| {
-                let layout = matrices::layout_of(&group[0].states[0])?;
-                let (models, places) =
-                    distinct(group.iter().map(|variant| &variant.states[0]), |a, b| {
-                        same_state(a, b)
-                    });
-                let centres = |state: &State| {
-                    let clusters = state.number::<u64>("clusters")? as usize;
-                    Ok(Centres::new(
-                        state.numbers("centres")?.to_vec(),
-                        clusters,
-                        layout.dense_width(),
-                    ))
-                };
-                let sets = models
-                    .iter()
-                    .map(|model| model.prepared(centres))
-                    .collect::<Result<Vec<_>>>()?;
-                let sets: Vec<&Centres> = sets.iter().map(AsRef::as_ref).collect();
-                let found = kmeans::nearest(&matrices::load_in(&layout, block.list(0))?, &sets);
-                let column = |(op, place): (&Self, usize)| match op {
-                    Self::Cluster => {
-                        load::index_column(found[place].iter().map(|n| n.centre).collect())
-                    }
-                    Self::Distance => load::float_column(
-                        found[place].iter().map(|n| n.squared_distance.into()).collect(),
-                    ),
-                };
-                Ok(group.iter().map(|variant| variant.op).zip(places).map(column).map(Ok).collect())
-            },
-        )
+        let alike = |a: &Variant<Self>, b: &Variant<Self>| {
+            matrices::same_layout(&a.states[0], &b.states[0])
+        };
+        batch.by_groups(alike, |group| {
+            let layout = matrices::layout_of(&group[0].states[0])?;
+            let models = group.iter().map(|variant| &variant.states[0]);
+            let (models, places) = distinct(models, |a, b| a.is(b));
+            let centres = |state: &State| {
+                let clusters = state.number::<u64>("clusters")? as usize;
+                Ok(Centres::new(state.numbers("centres")?.to_vec(), clusters, layout.dense_width()))
+            };
+            let sets = models.iter().map(|model| model.prepared(centres));
+            let sets = sets.collect::<Result<Vec<_>>>()?;
+            let sets: Vec<&Centres> = sets.iter().map(AsRef::as_ref).collect();
+            let found = kmeans::nearest(&matrices::load_in(&layout, block.list(0))?, &sets);
+            let column = |(op, place): (&Self, usize)| match op {
+                Self::Cluster => {
+                    load::index_column(found[place].iter().map(|n| n.centre).collect())
+                }
+                Self::Distance => load::float_column(
+                    found[place].iter().map(|n| n.squared_distance.into()).collect(),
+                ),
+            };
+            Ok(group.iter().map(|variant| variant.op).zip(places).map(column).map(Ok).collect())
+        })
     }
 }
 

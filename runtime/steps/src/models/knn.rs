@@ -14,10 +14,11 @@ use sheaf_compiler::{Lowered, Lowering, Operator, Over, Param, Properties, Step,
 use sheaf_kernels::knn::{self, Index, Neighbour};
 use sheaf_kernels::matrix::Matrix;
 
-use super::groups::{by_groups, distinct, same_state};
-use super::matrices::{self, Keep, Kept};
+use super::kept::{Keep, Kept};
+use super::matrices;
 use crate::operator::{
-    Batch, Block, Derive, Gather, LOADS, Map, Outputs, Record, Result, Rows, Runner, State, Variant,
+    Batch, Block, Derive, Gather, LOADS, Map, Outputs, Record, Result, Rows, Runner, State,
+    Variant, distinct,
 };
 use crate::{fail, load, model};
 
@@ -189,14 +190,14 @@ struct Space {
 
 impl Map for Search {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
-        by_groups(batch, |a, b| a.op.metric == b.op.metric, |group| search_all(group, block))
+        batch.by_groups(|a, b| a.op.metric == b.op.metric, |group| search_all(group, block))
     }
 }
 
 /// The neighbours for variants that have one metric.
 fn search_all(variants: &[&Variant<Search>], block: &Block) -> Outputs {
     let same = |a: &&Variant<Search>, b: &&Variant<Search>| {
-        a.inputs == b.inputs && same_state(&a.states[0], &b.states[0])
+        a.inputs == b.inputs && a.states[0].is(&b.states[0])
     };
     let (leaders, places) = distinct(variants.iter().copied(), same);
     let mut spaces = Vec::new();

@@ -11,7 +11,7 @@ use sheaf_kernels::logistic::{Variant, fit, probabilities};
 
 use crate::linear::functions;
 use crate::linear::training::Training;
-use crate::operator::{Batch, Block, Gather, LOADS, Map, Outputs, Result, Rows};
+use crate::operator::{Batch, Block, Gather, LOADS, Map, Outputs, Result, Rows, Runner};
 use crate::{load, model};
 
 pub const STEP: Step = Step::new(
@@ -27,6 +27,10 @@ pub const STEP: Step = Step::new(
     ],
     lower,
 );
+
+pub fn operators() -> [Runner; 2] {
+    [Runner::gather::<Logistic>(), Runner::map::<Classify>()]
+}
 
 fn lower(cx: &mut Lowering) -> Lowered {
     let target = cx.target_for(Task::Classification, "logistic")?;
@@ -52,7 +56,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
 /// Its state also lists the `classes` that the training rows had. There is a function for each, or
 /// only for the second of two.
 #[derive(Serialize, Deserialize)]
-pub struct Logistic {
+struct Logistic {
     c: f64,
     l1_ratio: f64,
     max_iter: usize,
@@ -105,7 +109,7 @@ impl Gather for Logistic {
 
 /// Its states are the model and the target's classes.
 #[derive(Serialize, Deserialize)]
-pub enum Classify {
+enum Classify {
     Likeliest,
     Probabilities,
 }

@@ -2,21 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
-use itertools::Itertools;
-use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
-use sheaf_compiler::{Cost, Operator, Properties, Shape as Size};
-use sheaf_kernels::block::{self, Values};
+use arrow::array::{Array, ArrayRef};
+use sheaf_compiler::Shape as Size;
+use sheaf_kernels::block;
 use sheaf_kernels::distance::LARGEST_NORM;
 use sheaf_kernels::layout::{Layout, Shape};
 use sheaf_kernels::matrix::{Matrix, MatrixBuilder, Parts};
 
 use crate::fail;
 use crate::load::{self, Loaded, Nulls};
-use crate::operator::{
-    Batch, Block, Column, Error, Gather, LOADS, Outputs, Record, Result, Rows, State, Variant,
-};
+use crate::operator::{Block, Column, Error, Record, Result, Rows, State};
 
 /// What a matrix of these rows takes. It holds bytes as they are, and other numbers as f32.
 pub fn bytes(size: Size) -> f64 {
@@ -28,7 +23,7 @@ pub fn bytes(size: Size) -> f64 {
 /// Collects blocks of features, and checks that they all have the form of the first.
 pub struct Loader {
     builder: MatrixBuilder,
-    widths: Option<Vec<Option<usize>>>,
+    widths: Option<Vec<usize>>,
 }
 
 impl Loader {
@@ -42,8 +37,8 @@ impl Loader {
         let loaded = Loaded::new(columns, Nulls::Refuse)?;
         let block = loaded.block()?;
         if block.rows > 0 {
-            let first = self.widths.get_or_insert_with(|| widths(&block).collect());
-            check_widths(columns, &block, first.iter().copied())?;
+            let first = self.widths.get_or_insert_with(|| load::dense_widths(&block));
+            load::check_widths(&block, columns, first.iter().copied())?;
             self.builder.push(&block);
         }
         Ok(())
@@ -57,34 +52,6 @@ impl Loader {
     }
 }
 
-/// The width of each feature that is dense.
-fn widths(block: &block::Block) -> impl Iterator<Item = Option<usize>> {
-    block.features.iter().map(|feature| match feature.values {
-        Values::Dense { width, .. } => Some(width),
-        Values::Sparse { .. } => None,
-    })
-}
-
-fn check_widths(
-    columns: &[Column],
-    block: &block::Block,
-    expected: impl Iterator<Item = Option<usize>>,
-) -> Result<()> {
-    let describe = |width: Option<usize>| {
-        width.map_or("sparse vectors".into(), |width| format!("vectors of {width} numbers"))
-    };
-    for ((column, found), expected) in columns.iter().zip(widths(block)).zip(expected) {
-        if found != expected && block.rows > 0 {
-            let (found, expected) = (describe(found), describe(expected));
-            return Err(Error::in_data(format!(
-                "`{}` has {found}, but its first training rows have {expected}",
-                column.name
-            )));
-        }
-    }
-    Ok(())
-}
-
 /// Calls `apply` with some features, which must fit a layout.
 pub fn with_block<T>(
     layout: &Layout,
@@ -93,8 +60,7 @@ pub fn with_block<T>(
 ) -> Result<T> {
     let loaded = Loaded::new(columns, Nulls::Refuse)?;
     let block = loaded.block()?;
-    let width = |shape: &Shape| matches!(shape, Shape::Dense(_)).then(|| shape.columns());
-    check_widths(columns, &block, layout.shapes().iter().map(width))?;
+    load::check_widths(&block, columns, layout.shapes().iter().map(Shape::columns))?;
     Ok(apply(&block))
 }
 
@@ -223,52 +189,11 @@ pub fn layout_of(state: &State) -> Result<Layout> {
     Ok(Layout::new(shapes.collect(), record.numbers("centre")?.to_vec()))
 }
 
-/// Keeps the training rows, for a model that measures new rows against them. It reads no setting of
-/// the model, so all its variants share the one copy.
-#[derive(Serialize, Deserialize)]
-pub struct Keep {
-    pub is_centred: bool,
-}
-
-impl Operator for Keep {
-    const NAME: &'static str = "training rows";
-    const PROPERTIES: Properties = Properties { mixes_inputs: true, ..LOADS };
-
-    fn label(&self) -> String {
-        "keep the training rows".into()
-    }
-
-    fn cost(&self, size: Size) -> Cost {
-        // Predicting holds the rows as a state and as a matrix, and twice more to index them.
-        let numbers = size.rows * size.width;
-        let bytes_each = 2.0 * bytes(size) + 8.0 * numbers;
-        Cost { each: 1e-9 * numbers, bytes_each, spreads: true, ..Cost::default() }
-    }
-}
-
-impl Gather for Keep {
-    fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
-        let variants = &batch.variants;
-        let begin =
-            |variant: &Variant<Self>| Ok(Loader::new(rows.at_most(), variant.op.is_centred));
-        let mut loaders: Vec<Result<Loader>> = variants.iter().map(begin).collect();
-        for_each_block(rows, |block| {
-            for (loader, variant) in loaders.iter_mut().zip(variants) {
-                if let Ok(Err(error)) =
-                    loader.as_mut().map(|loader| loader.push(block.list(variant.inputs[0])))
-                {
-                    *loader = Err(error);
-                }
-            }
-            Ok(())
-        })?;
-        let keep = |loader: Result<Loader>| {
-            let (layout, matrix) = loader?.finish()?;
-            check_norms(&matrix.squared_norms())?;
-            Ok(with_matrix(Record::new().field("layout", layout_array(&layout)), matrix).finish())
-        };
-        Ok(loaders.into_iter().map(keep).collect())
-    }
+/// Whether two states have equal fields `layout`.
+pub fn same_layout(a: &State, b: &State) -> bool {
+    let (Ok(a), Ok(b)) = (a.field("layout"), b.field("layout")) else { return false };
+    let (a, b) = (a.to_data(), b.to_data());
+    a.ptr_eq(&b) || a == b
 }
 
 pub fn with_matrix(record: Record, matrix: Matrix) -> Record {
@@ -292,37 +217,4 @@ pub fn matrix_of(state: &State, layout: &Layout) -> Result<Matrix> {
         values: state.numbers("values")?.to_vec(),
     };
     Ok(Matrix::from_parts(layout, parts))
-}
-
-/// Visits the blocks in order, while idle threads help to work them out.
-pub fn for_each_block(rows: &dyn Rows, mut visit: impl FnMut(&Block) -> Result<()>) -> Result<()> {
-    in_waves(0..rows.blocks(), |at| rows.block(at), |block| visit(&block))
-}
-
-/// Visits what `make` gives for each item, in order. Idle threads make the next few.
-pub fn in_waves<I: Send, T: Send>(
-    items: impl Iterator<Item = I>,
-    make: impl Fn(I) -> Result<T> + Sync,
-    mut visit: impl FnMut(T) -> Result<()>,
-) -> Result<()> {
-    for wave in &items.chunks(rayon::current_num_threads()) {
-        let made: Vec<_> = wave.collect_vec().into_par_iter().map(&make).collect();
-        made.into_iter().try_for_each(|one| visit(one?))?;
-    }
-    Ok(())
-}
-
-/// The rows in a state of [`Keep`].
-pub struct Kept {
-    pub layout: Layout,
-    pub matrix: Arc<Matrix>,
-}
-
-impl Kept {
-    pub fn of(state: &State) -> Result<Arc<Self>> {
-        state.prepared(|state| {
-            let layout = layout_of(state)?;
-            Ok(Self { matrix: Arc::new(matrix_of(state, &layout)?), layout })
-        })
-    }
 }

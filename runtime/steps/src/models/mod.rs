@@ -1,16 +1,36 @@
 //! The models.
 
-pub mod boost;
-pub mod ensemble;
-pub mod forest;
-pub mod groups;
-pub mod kmeans;
-pub mod knn;
-pub mod lasso;
-pub mod logistic;
+mod boost;
+mod ensemble;
+mod forest;
+mod kept;
+mod kmeans;
+mod knn;
+mod lasso;
+mod logistic;
 pub mod matrices;
 pub mod naive_bayes;
-pub mod ridge;
-pub mod svc;
-pub mod svm;
-pub mod tree;
+mod ridge;
+mod svc;
+mod svm;
+mod tree;
+
+use crate::Registry;
+use crate::operator::Runner;
+
+pub fn register(r: &mut Registry) {
+    r.add(svm::STEP, &svm::operators());
+    r.add(kmeans::STEP, &kmeans::operators());
+    r.add(knn::STEP, &knn::operators());
+    r.add(svc::STEP, &svc::operators());
+    r.add(naive_bayes::STEP, &naive_bayes::operators());
+    r.add(ridge::STEP, &[Runner::gather::<ridge::Ridge>()]);
+    r.add(lasso::LASSO, &[Runner::gather::<lasso::ElasticNet>()]);
+    r.add(lasso::ELASTIC_NET, &[]);
+    r.add(logistic::STEP, &logistic::operators());
+    r.add(tree::STEP, &[Runner::gather::<tree::Grow>()]);
+    r.add(forest::STEP, &[]);
+    r.add(boost::STEP, &[Runner::gather::<boost::Boost>()]);
+    r.add_operators(&ensemble::operators());
+    r.add_operators(&[Runner::gather::<kept::Keep>()]);
+}

@@ -10,7 +10,7 @@ use sheaf_compiler::{Lowered, Lowering, Operator, Param, Properties, Step, Type,
 use sheaf_kernels::tally::Table;
 
 use self::counts::Kind;
-use crate::operator::{Batch, Block, Map, Outputs, Result, Runner, State};
+use crate::operator::{Batch, Block, Map, Outputs, Result, Runner, State, Variant};
 use crate::tally::{self, Measure};
 use crate::{fail, load, model};
 
@@ -120,16 +120,16 @@ impl Operator for Predict {
 
 impl Map for Predict {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
-        let variants = &batch.variants;
+        let alike =
+            |a: &Variant<Self>, b: &Variant<Self>| a.op == b.op && a.states[0].is(&b.states[0]);
+        let column = |answer| match answer {
+            Answer::Classes(classes) => Ok(load::index_column(classes)),
+            Answer::Probabilities(rows) => load::dense_column(rows, block.rows),
+        };
         tally::with_entries(block, |entries| {
-            let mut outputs = vec![None; variants.len()];
-            while let Some(first) = outputs.iter().position(Option::is_none) {
-                let (op, states) = (*variants[first].op, variants[first].states);
-                let shares_table =
-                    |at: &usize| *variants[*at].op == op && variants[*at].states[0].is(&states[0]);
-                let places: Vec<usize> = (first..variants.len()).filter(shares_table).collect();
-                let smoothings: Vec<&State> =
-                    places.iter().map(|at| &variants[*at].states[1]).collect();
+            batch.by_groups(alike, |group| {
+                let Variant { op, states, .. } = group[0];
+                let smoothings: Vec<_> = group.iter().map(|variant| &variant.states[1]).collect();
                 let table = tally::table_of(&states[0])?;
                 tally::check_width(entries, &table.space)?;
                 let classes = states.get(2).map(|classes| classes.array().len());
@@ -137,14 +137,8 @@ impl Map for Predict {
                     Some(kind) => counts::predict(kind, &table, &smoothings, entries, classes)?,
                     None => gaussian::predict(&table, &smoothings, entries, classes)?,
                 };
-                for (at, answer) in places.into_iter().zip(answers) {
-                    outputs[at] = Some(match answer {
-                        Answer::Classes(classes) => Ok(load::index_column(classes)),
-                        Answer::Probabilities(rows) => load::dense_column(rows, block.rows),
-                    });
-                }
-            }
-            Ok(outputs.into_iter().flatten().collect())
+                Ok(answers.into_iter().map(column).collect())
+            })
         })
     }
 }

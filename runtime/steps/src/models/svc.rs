@@ -11,8 +11,8 @@ use sheaf_compiler::{
 use sheaf_kernels::distance::LARGEST_NORM;
 use sheaf_kernels::svc::{self, Decider, Kernel, Machine, Problem};
 
-use super::groups::{by_groups, same_state};
-use super::matrices::{self, Keep, Kept, Training};
+use super::kept::{Keep, Kept};
+use super::matrices::{self, Training};
 use crate::operator::{
     Batch, Block, Gather, LOADS, Map, Outputs, Record, Result, Rows, Runner, State, Variant,
 };
@@ -190,10 +190,10 @@ impl Operator for Smo {
 
 impl Gather for Smo {
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
-        by_groups(
-            batch,
-            |a, b| a.op.function.form.kind() == b.op.function.form.kind(),
-            |group| {
+        let alike = |a: &Variant<Self>, b: &Variant<Self>| {
+            a.op.function.form.kind() == b.op.function.form.kind()
+        };
+        batch.by_groups(alike, |group| {
                 let training = Training::load(rows, group[0].op.function.form.is_centred())?;
                 let (features, variance) = (
                     training.layout.nominal_width() as f64,
@@ -224,8 +224,7 @@ impl Gather for Smo {
                     Ok(state(&machines, &training.classes, gamma(variant.op)))
                 };
                 Ok(group.iter().zip(variants).map(state).collect())
-            },
-        )
+        })
     }
 }
 
@@ -287,10 +286,9 @@ operator!(Decide, "svc decisions", "compare with the support rows", LOADS);
 impl Map for Decide {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
         let alike = |a: &Variant<Self>, b: &Variant<Self>| {
-            a.op.function.form.kind() == b.op.function.form.kind()
-                && same_state(&a.states[0], &b.states[0])
+            a.op.function.form.kind() == b.op.function.form.kind() && a.states[0].is(&b.states[0])
         };
-        by_groups(batch, alike, |group| {
+        batch.by_groups(alike, |group| {
             let kept = Kept::of(&group[0].states[0])?;
             let (mut models, mut classes) = (Vec::new(), Vec::new());
             for Variant { op, states, .. } in group {

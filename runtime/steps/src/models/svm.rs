@@ -1,18 +1,19 @@
 //! `svm`: a linear support vector machine, each class against the rest, trained by Pegasos.
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Figure, Task};
 use sheaf_compiler::{
     Cost, Lowered, Lowering, Operator, Over, Param, Properties, Shape, Step, Type, types,
 };
+use sheaf_kernels::block;
 use sheaf_kernels::pegasos::{self, Problem};
 use sheaf_kernels::predictor::{LinearModel, Predictor};
 
-use super::groups::{by_groups, same_layout};
-use super::matrices::{self, Training};
+use super::matrices::{self, Training, spread_decisions};
 use crate::operator::{
-    Batch, Block, Derive, Gather, LOADS, Map, Outputs, Record, Result, Rows, Runner, State,
+    Batch, Block, Derive, Gather, LOADS, Map, Outputs, Record, Result, Rows, Runner, State, Variant,
 };
 use crate::results::inspect;
 use crate::{load, model};
@@ -98,53 +99,64 @@ impl Gather for Pegasos {
         let weights = (training.layout.width() * (4 * lanes + 8 * 16)) as f64;
         rows.hold(&|shape| batch.variants[0].op.cost(shape).bytes + weights)?;
         let layout = matrices::layout_array(&training.layout);
-        by_groups(
-            batch,
-            |a, b| a.op.seed == b.op.seed,
-            |group| {
-                let problem = Problem {
-                    matrix: &training.matrix,
-                    norms: &training.squared_norms,
-                    labels: &training.labels,
-                    classes: training.classes.len(),
-                    row_weights: training.weights.as_deref(),
-                    random: &batch.task.random(group[0].op.seed),
-                };
-                let variants: Vec<_> = group
-                    .iter()
-                    .map(|v| pegasos::Variant { alpha: v.op.alpha, epochs: v.op.epochs })
-                    .collect();
-                let state = |model: LinearModel| {
-                    let record = Record::new()
-                        .field("layout", layout.clone())
-                        .numbers("classes", training.classes.clone());
-                    Ok(record
-                        .numbers("weights", model.weights)
-                        .numbers("intercepts", model.intercepts)
-                        .finish())
-                };
-                Ok(pegasos::train(problem, &variants).into_iter().map(state).collect())
-            },
-        )
+        let alike = |a: &Variant<Self>, b: &Variant<Self>| a.op.seed == b.op.seed;
+        batch.by_groups(alike, |group| {
+            let problem = Problem {
+                matrix: &training.matrix,
+                norms: &training.squared_norms,
+                labels: &training.labels,
+                classes: training.classes.len(),
+                row_weights: training.weights.as_deref(),
+                random: &batch.task.random(group[0].op.seed),
+            };
+            let variants: Vec<_> = group
+                .iter()
+                .map(|v| pegasos::Variant { alpha: v.op.alpha, epochs: v.op.epochs })
+                .collect();
+            let state = |model: LinearModel| {
+                let record = Record::new()
+                    .field("layout", layout.clone())
+                    .numbers("classes", training.classes.clone());
+                Ok(record
+                    .numbers("weights", model.weights)
+                    .numbers("intercepts", model.intercepts)
+                    .finish())
+            };
+            Ok(pegasos::train(problem, &variants).into_iter().map(state).collect())
+        })
     }
 }
 
-/// Calls `apply` with one predictor for all the `models`, whose layouts are equal, and a block's features.
-fn predict<'a, T>(
-    models: impl Iterator<Item = &'a State> + Clone,
+/// One predictor serves the variants whose layouts are equal. `apply` gives each one's answers for
+/// the block, and `column` turns those and its states into its column.
+fn predict<O: Sync, T>(
+    batch: &Batch<O>,
     block: &Block,
-    apply: fn(&Predictor, &sheaf_kernels::block::Block) -> Vec<T>,
-) -> Result<Vec<T>> {
-    let Some(first) = models.clone().next() else { return Ok(Vec::new()) };
-    let model = |state: &State| {
-        Ok(LinearModel {
-            weights: state.numbers("weights")?.to_vec(),
-            intercepts: state.numbers("intercepts")?.to_vec(),
-        })
+    apply: fn(&Predictor, &block::Block) -> Vec<T>,
+    column: impl Fn(T, &[State]) -> Result<ArrayRef>,
+) -> Outputs {
+    let alike = |a: &Variant<O>, b: &Variant<O>| matrices::same_layout(&a.states[0], &b.states[0]);
+    let model = |variant: &&Variant<O>| {
+        let numbers = |name| variant.states[0].numbers(name).map(<[f32]>::to_vec);
+        Ok(LinearModel { weights: numbers("weights")?, intercepts: numbers("intercepts")? })
     };
-    let layout = matrices::layout_of(first)?;
-    let predictor = Predictor::new(layout.clone(), &models.map(model).collect::<Result<Vec<_>>>()?);
-    matrices::with_block(&layout, block.list(0), |features| apply(&predictor, features))
+    batch.by_groups(alike, |group| {
+        let build = |first: &State| {
+            let layout = matrices::layout_of(first)?;
+            let models = group.iter().map(model).collect::<Result<Vec<_>>>()?;
+            Ok((Predictor::new(layout.clone(), &models), layout))
+        };
+        // A lone model may be asked for one row at a time, so its predictor is kept.
+        let first = &group[0].states[0];
+        let built = if group.len() == 1 { first.prepared(build)? } else { build(first)?.into() };
+        let (predictor, layout) = &*built;
+        let answers = matrices::with_block(layout, block.list(0), |rows| apply(predictor, rows))?;
+        Ok(answers
+            .into_iter()
+            .zip(group)
+            .map(|(own, variant)| column(own, variant.states))
+            .collect())
+    })
 }
 
 #[derive(Serialize, Deserialize)]
@@ -154,24 +166,10 @@ operator!(Predict, "svm prediction", "predict", LOADS);
 
 impl Map for Predict {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
-        by_groups(
-            batch,
-            |a, b| same_layout(&a.states[0], &b.states[0]),
-            |group| {
-                let models = group.iter().map(|variant| &variant.states[0]);
-                let column = |(places, model): (Vec<u32>, &State)| {
-                    let classes = model.numbers::<u32>("classes")?;
-                    Ok(load::index_column(
-                        places.into_iter().map(|place| classes[place as usize]).collect(),
-                    ))
-                };
-                Ok(predict(models.clone(), block, Predictor::classes)?
-                    .into_iter()
-                    .zip(models)
-                    .map(column)
-                    .collect())
-            },
-        )
+        predict(batch, block, Predictor::classes, |places, states| {
+            let classes = states[0].numbers::<u32>("classes")?;
+            Ok(load::index_column(places.into_iter().map(|at| classes[at as usize]).collect()))
+        })
     }
 }
 
@@ -182,44 +180,20 @@ operator!(Decide, "svm decisions", "score each class", LOADS);
 
 impl Map for Decide {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
-        by_groups(
-            batch,
-            |a, b| same_layout(&a.states[0], &b.states[0]),
-            |group| {
-                let column = |(scores, states): (Vec<f32>, &[State])| {
-                    let (present, total) =
-                        (states[0].numbers::<u32>("classes")?, states[1].array().len());
-                    let mut out = Vec::with_capacity(block.rows * total);
-                    if present.len() == 2 {
-                        let both =
-                            |score: &f32| [-f64::from(*score), f64::from(*score)].into_iter();
-                        scores.iter().for_each(|score| {
-                            matrices::spread_decisions(present, total, both(score), &mut out)
-                        });
-                    } else {
-                        for row in scores.chunks(present.len()) {
-                            matrices::spread_decisions(
-                                present,
-                                total,
-                                row.iter().map(|score| f64::from(*score)),
-                                &mut out,
-                            );
-                        }
-                    }
-                    load::dense_column(out, block.rows)
-                };
-                let scores = predict(
-                    group.iter().map(|variant| &variant.states[0]),
-                    block,
-                    Predictor::scores,
-                )?;
-                Ok(scores
-                    .into_iter()
-                    .zip(group.iter().map(|variant| variant.states))
-                    .map(column)
-                    .collect())
-            },
-        )
+        predict(batch, block, Predictor::scores, |scores, states| {
+            let (present, total) = (states[0].numbers::<u32>("classes")?, states[1].array().len());
+            let mut out = Vec::with_capacity(block.rows * total);
+            if present.len() == 2 {
+                for score in scores.into_iter().map(f64::from) {
+                    spread_decisions(present, total, [-score, score].into_iter(), &mut out);
+                }
+            } else {
+                for row in scores.chunks(present.len()) {
+                    spread_decisions(present, total, row.iter().copied().map(f64::from), &mut out);
+                }
+            }
+            load::dense_column(out, block.rows)
+        })
     }
 }
 

@@ -40,10 +40,45 @@ impl<'a, O: Sync> Batch<'a, O> {
         Ok(self.variants.par_iter().map(one).collect())
     }
 
+    /// Calls `run` with each group of variants that are `alike`, and so can share one call of a
+    /// kernel. It gives a result for each of them, in order.
+    pub fn by_groups(
+        &self,
+        alike: impl Fn(&Variant<'a, O>, &Variant<'a, O>) -> bool,
+        mut run: impl FnMut(&[&Variant<'a, O>]) -> Outputs,
+    ) -> Outputs {
+        let (leaders, places) = distinct(self.variants.iter(), |a, b| alike(a, b));
+        let mut groups = vec![Vec::new(); leaders.len()];
+        places.into_iter().enumerate().for_each(|(at, place)| groups[place].push(at));
+        let mut results = Vec::new();
+        for group in groups {
+            let variants: Vec<_> = group.iter().map(|at| &self.variants[*at]).collect();
+            results.extend(group.into_iter().zip(run(&variants)?));
+        }
+        results.sort_by_key(|(at, _)| *at);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+
     /// The variants in order, by family: one fit at a family's largest size serves all of it.
     pub fn families(&self) -> impl Iterator<Item = &[Variant<'a, O>]> {
         self.variants.chunk_by(|a, b| a.family == b.family)
     }
+}
+
+/// The first of each set of `items` that are the `same`, and for every item the place of its own.
+pub fn distinct<T>(
+    items: impl Iterator<Item = T>,
+    same: impl Fn(&T, &T) -> bool,
+) -> (Vec<T>, Vec<usize>) {
+    let mut firsts = Vec::new();
+    let place = |item: T| {
+        firsts.iter().position(|first| same(first, &item)).unwrap_or_else(|| {
+            firsts.push(item);
+            firsts.len() - 1
+        })
+    };
+    let places = items.map(place).collect();
+    (firsts, places)
 }
 
 #[derive(Clone, Copy)]

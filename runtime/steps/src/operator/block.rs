@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use itertools::Itertools;
+use rayon::prelude::*;
 use sheaf_compiler::Shape;
 
 use super::{Error, Result, State};
@@ -91,6 +93,17 @@ impl dyn Rows + '_ {
         (0..self.blocks()).map(|index| self.block(index))
     }
 
+    /// Visits the blocks in order, while idle threads help to work them out.
+    pub fn for_each(&self, mut visit: impl FnMut(&Block) -> Result<()>) -> Result<()> {
+        in_waves(0..self.blocks(), |at| self.block(at), |block| visit(&block))
+    }
+
+    /// What `make` gives for each block, on all threads. Of several errors it gives the first.
+    pub fn collect<T: Send>(&self, make: impl Fn(Block) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let made = (0..self.blocks()).into_par_iter().map(|at| make(self.block(at)?));
+        made.collect::<Vec<_>>().into_iter().collect()
+    }
+
     /// All the rows as one block, however long.
     pub fn concatenated(&self) -> Result<Block> {
         self.hold(&|shape| 2.0 * shape.bytes())?;
@@ -116,4 +129,17 @@ impl Rows for Vec<Block> {
     fn at_most(&self) -> usize {
         self.as_slice().iter().map(|block| block.rows).sum()
     }
+}
+
+/// Visits what `make` gives for each item, in order. Idle threads make the next few.
+pub fn in_waves<I: Send, T: Send>(
+    items: impl Iterator<Item = I>,
+    make: impl Fn(I) -> Result<T> + Sync,
+    mut visit: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    for wave in &items.chunks(rayon::current_num_threads()) {
+        let made: Vec<_> = wave.collect_vec().into_par_iter().map(&make).collect();
+        made.into_iter().try_for_each(|one| visit(one?))?;
+    }
+    Ok(())
 }

@@ -16,15 +16,15 @@ use arrow::array::ArrayRef;
 use serde::de::DeserializeOwned;
 use sheaf_compiler::{Cost, Operator, Properties, Shape};
 
-pub use self::batch::{Batch, Note, Notes, Task, Variant};
-pub use self::block::{BLOCK_ROWS, Block, Column, Input, Rows};
+pub use self::batch::{Batch, Note, Notes, Task, Variant, distinct};
+pub use self::block::{BLOCK_ROWS, Block, Column, Input, Rows, in_waves};
 pub use self::by_key::Keys;
 pub use self::erased::{Member, Runner, Settings};
 pub use self::error::{Error, Result};
 pub use self::folds::{Fold, Folds};
 pub use self::held::{compact, held_bytes};
 pub use self::scratch::{Scratch, Spilled};
-pub use self::state::{Native, Record, State};
+pub use self::state::{Native, Record, State, array_of};
 pub use self::table::{QueryInput, Sink, Table, batch_of, in_order, in_order_with, schema_of};
 
 /// Implements [`Operator`] from a name, a label that never changes, and perhaps properties.

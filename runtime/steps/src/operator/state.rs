@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, PrimitiveArray, StructArray};
-use arrow::buffer::{OffsetBuffer, ScalarBuffer};
+use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{self as types, ArrowNativeType, ArrowPrimitiveType, Field};
 
 use super::{Error, Result};
@@ -27,6 +27,10 @@ macro_rules! natives {
 }
 natives!(u8: UInt8Type, u16: UInt16Type, u32: UInt32Type, u64: UInt64Type);
 natives!(i32: Int32Type, i64: Int64Type, f32: Float32Type, f64: Float64Type);
+
+pub fn array_of<T: Native>(values: Vec<T>) -> ArrayRef {
+    Arc::new(PrimitiveArray::<T::Arrow>::new(values.into(), None))
+}
 
 impl State {
     pub fn new(array: ArrayRef) -> Self {
@@ -105,10 +109,7 @@ impl Record {
     }
 
     pub fn numbers<T: Native>(self, name: &str, values: Vec<T>) -> Self {
-        self.field(
-            name,
-            Arc::new(PrimitiveArray::<T::Arrow>::new(ScalarBuffer::from(values), None)),
-        )
+        self.field(name, array_of(values))
     }
 
     pub fn number<T: Native>(self, name: &str, value: T) -> Self {

@@ -4,13 +4,30 @@ pub mod fit;
 pub mod inspect;
 pub mod predictions;
 pub mod score;
-pub mod threshold;
+mod threshold;
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use sheaf_compiler::lower::Fitted;
 use sheaf_compiler::{Lowered, Lowering};
 
-use crate::operator::Result;
+use self::score::{ranking, trials};
+use crate::Registry;
+use crate::operator::{Result, Runner};
+
+pub fn register(r: &mut Registry) {
+    r.add(threshold::STEP, &[Runner::map::<threshold::Cut>()]);
+    r.add(score::STEP, &[Runner::query::<ranking::Ranking>(), Runner::query::<trials::Round>()]);
+    r.add(
+        predictions::STEP,
+        &[Runner::query::<predictions::Reorder>(), Runner::map::<predictions::Label>()],
+    );
+    r.add(fit::BEST, &[]);
+    r.add(fit::FIT, &[]);
+    r.add(
+        inspect::STEP,
+        &[Runner::derive::<inspect::Tabulate>(), Runner::query::<inspect::Unpack>()],
+    );
+}
 
 pub fn fitted(cx: &Lowering) -> Lowered<Fitted> {
     cx.frame.model.fitted.clone().ok_or_else(|| {

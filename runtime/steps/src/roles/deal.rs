@@ -1,6 +1,5 @@
 //! Deals rows to parts at random: evenly by class, and keeping groups whole.
 
-use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::Column;
 use sheaf_compiler::{Cost, Lowered, Lowering, NodeId, Operator, Over, Shape};
@@ -17,7 +16,7 @@ pub fn deal(
     classes: Option<NodeId>,
     group: Option<&Column>,
 ) -> Lowered<NodeId> {
-    let groups = group.map(|group| indices(cx, group)).transpose()?;
+    let groups = group.map(|group| values::numbered(cx, group)).transpose()?.map(|(_, ids)| ids);
     let op = Deal {
         shares,
         has_classes: classes.is_some(),
@@ -25,12 +24,6 @@ pub fn deal(
         seed: cx.seed(),
     };
     cx.gather(op, Over::All, &classes.into_iter().chain(groups).collect::<Vec<_>>(), &[])
-}
-
-/// Each row's place among a column's sorted values.
-pub fn indices(cx: &mut Lowering, column: &Column) -> Lowered<NodeId> {
-    let known = cx.sum(values::Distinct, Over::All, &[column.node], &[])?;
-    Ok(cx.map(values::Index, &[column.node], &[known], (&column.name, DataType::UInt32)).node)
 }
 
 /// The target's classes, if it has any.

@@ -1,15 +1,27 @@
 //! Steps that say what columns are for, and which rows are held out.
 
-pub mod deal;
-pub mod folds;
-pub mod holdout;
-pub mod keep;
+mod deal;
+mod folds;
+mod holdout;
+mod keep;
 pub mod parts;
-pub mod split;
+mod split;
 pub mod target;
 
 use sheaf_compiler::lower::{Column, Role};
 use sheaf_compiler::{Lowered, Lowering};
+
+use crate::Registry;
+use crate::operator::Runner;
+
+pub fn register(r: &mut Registry) {
+    r.add(target::STEP, &target::operators());
+    r.add(keep::STEP, &[]);
+    r.add(folds::STEP, &[Runner::gather::<deal::Deal>(), Runner::gather::<folds::ByValue>()]);
+    r.add(split::STEP, &[Runner::query::<split::Part>()]);
+    r.add(holdout::STEP, &[Runner::gather::<holdout::Flagged>()]);
+    r.add_operators(&parts::operators());
+}
 
 /// Gives columns a role, unless one already has another.
 fn assign(cx: &mut Lowering, arg: &str, columns: &[Column], role: Role) -> Lowered {

@@ -14,12 +14,16 @@ use sheaf_compiler::{Lowered, Lowering, NodeId, Operator};
 
 use crate::fail;
 use crate::operator::{
-    BLOCK_ROWS, Batch, Derive, Folds, Outputs, Query, QueryInput, Result, Sink, batch_of,
+    BLOCK_ROWS, Batch, Derive, Folds, Outputs, Query, QueryInput, Result, Runner, Sink, batch_of,
     held_bytes, in_order,
 };
 use crate::tables::sample;
 
 pub const NO_ROWS: &str = "the table has no rows to learn from";
+
+pub fn operators() -> [Runner; 3] {
+    [Runner::derive::<Whole>(), Runner::derive::<Narrow>(), Runner::query::<Arrange>()]
+}
 
 /// Refuses a file with only a header, whose columns' types would otherwise be blamed.
 pub fn require_rows(cx: &Lowering) -> Lowered {
@@ -89,7 +93,7 @@ pub fn numbered(parts: usize) -> ArrayRef {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Whole;
+struct Whole;
 
 operator!(Whole, "one fold", "one fold of all rows");
 
@@ -101,7 +105,7 @@ impl Derive for Whole {
 
 /// Some of a split's folds.
 #[derive(Serialize, Deserialize)]
-pub enum Narrow {
+enum Narrow {
     First,
     Others,
 }
@@ -128,7 +132,7 @@ impl Derive for Narrow {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Arrange;
+struct Arrange;
 
 operator!(Arrange, "arrange in parts", "store the rows once");
 
@@ -141,13 +145,13 @@ impl Query for Arrange {
         let mut first = 0;
         for (at, batch) in in_order(input.tables[0].as_ref()).enumerate() {
             let batch = Arc::new(batch?);
-            for (copy, row) in (0..copies).cartesian_product(0..batch.num_rows()) {
-                let part = parts
-                    .get(copy * parts.len() / copies + first + row)
-                    .map_or(0, |part| *part as usize);
-                waiting[part].add((at, &batch), row, first + row);
-                if waiting[part].picks.len() == BLOCK_ROWS {
-                    std::mem::take(&mut waiting[part]).send(part, &names, out)?;
+            for start in (0..copies).map(|copy| copy * parts.len() / copies + first) {
+                for row in 0..batch.num_rows() {
+                    let part = parts.get(start + row).map_or(0, |part| *part as usize);
+                    waiting[part].add((at, &batch), row, first + row);
+                    if waiting[part].picks.len() == BLOCK_ROWS {
+                        std::mem::take(&mut waiting[part]).send(part, &names, out)?;
+                    }
                 }
             }
             first += batch.num_rows();

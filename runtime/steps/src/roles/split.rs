@@ -8,6 +8,7 @@ use sheaf_compiler::{Lowered, Lowering, Operator, Param, Step, Type};
 
 use super::deal::{self, Shares};
 use crate::operator::{Query, QueryInput, Result, Sink, in_order};
+use crate::values;
 
 pub const STEP: Step = Step::new(
     "split",
@@ -33,8 +34,10 @@ pub const STEP: Step = Step::new(
 
 fn lower(cx: &mut Lowering) -> Lowered {
     cx.require_no_model()?;
-    let classes =
-        cx.optional_column("stratify")?.map(|column| deal::indices(cx, &column)).transpose()?;
+    let classes = match cx.optional_column("stratify")? {
+        Some(column) => Some(values::numbered(cx, &column)?.1),
+        None => None,
+    };
     let group = cx.optional_column("group")?;
     let dealt = deal::deal(cx, Shares::HoldOut(cx.arg("fraction")?), classes, group.as_ref())?;
     let (op, frame) = (Part { is_test: cx.arg::<String>("part")? == "test" }, cx.frame.clone());

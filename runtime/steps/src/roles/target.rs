@@ -12,7 +12,7 @@ use sheaf_compiler::lower::{Column, Hint, Role, Target, Task, Transform};
 use sheaf_compiler::value::Value;
 use sheaf_compiler::{Lowered, Lowering, Operator, Over, Param, Step, Type, types};
 
-use crate::operator::{self, Batch, Block, Map, Outputs, Result};
+use crate::operator::{self, Batch, Block, Map, Outputs, Result, Runner};
 use crate::{fail, load, values};
 
 pub const STEP: Step = Step::new(
@@ -42,6 +42,10 @@ pub const STEP: Step = Step::new(
     ],
     lower,
 );
+
+pub fn operators() -> [Runner; 3] {
+    [Runner::map::<Class>(), Runner::map::<Number>(), Runner::map::<Transformed>()]
+}
 
 fn lower(cx: &mut Lowering) -> Lowered {
     if let Some(target) = &cx.frame.model.target {

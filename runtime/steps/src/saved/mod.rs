@@ -3,8 +3,8 @@
 //! A model that is used in the run that fitted it goes through the same bytes as one in a file, so
 //! the two cannot differ.
 
-pub mod conform;
-pub mod file;
+mod conform;
+mod file;
 pub mod predict;
 
 use std::rc::Rc;
@@ -19,12 +19,13 @@ use sheaf_compiler::{Diagnostic, Lowered, Lowering, NodeId, Param, Step, Type};
 
 pub use self::file::{Header, Saved};
 use self::file::{Outputs, SavedTarget};
-use crate::operator::{Query, QueryInput, Result, Sink, batch_of};
+use crate::Registry;
+use crate::operator::{Query, QueryInput, Result, Runner, Sink, batch_of};
 use crate::results::fit::Chosen;
 use crate::results::{inspect, predictions};
 use crate::tables::derive::Overwritten;
 
-pub const SAVE: Step = Step {
+const SAVE: Step = Step {
     reads_model: true,
     collect: Some(save),
     ..Step::new(
@@ -35,7 +36,7 @@ pub const SAVE: Step = Step {
     )
 };
 
-pub const LOAD: Step = Step {
+const LOAD: Step = Step {
     is_source: true,
     ..Step::new(
         "load",
@@ -44,6 +45,15 @@ pub const LOAD: Step = Step {
         load,
     )
 };
+
+pub fn register(r: &mut Registry) {
+    r.add(SAVE, &[Runner::query::<Export>()]);
+    r.add(LOAD, &[]);
+    r.add(
+        predict::STEP,
+        &[Runner::map::<conform::Conform>(), Runner::map::<predict::Probability>()],
+    );
+}
 
 pub fn require_model(cx: &mut Lowering) -> Lowered {
     if cx.frame.model.is_final {
@@ -160,7 +170,7 @@ fn export(cx: &mut Lowering, header: Header, states: &[NodeId]) -> Column {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Export(Header);
+struct Export(Header);
 
 operator!(Export, "export", "pack the model");
 

@@ -13,7 +13,8 @@ use sheaf_kernels::graphs::Weights;
 use super::cells::{Cells, Mail, cells};
 use super::{Formula, Pregel, Seen};
 use crate::fail;
-use crate::graphs::index::{Index, convert};
+use crate::graphs::index::Index;
+use crate::load::exactly;
 use crate::operator::{BLOCK_ROWS, Query, QueryInput, Result, Sink};
 
 /// At most this many messages are held before they are merged.
@@ -135,6 +136,6 @@ impl Vertices<'_> {
             })
         };
         let inputs = formula.reads.iter().map(input).collect::<Result<_>>()?;
-        convert(&formula.program.compiled()?.evaluate(inputs, vertices.len(), None)?, to)
+        exactly(&formula.program.compiled()?.evaluate(inputs, vertices.len(), None)?, to)
     }
 }

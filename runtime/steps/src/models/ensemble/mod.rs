@@ -5,18 +5,21 @@ mod predict;
 mod state;
 
 use arrow::datatypes::DataType;
-use rayon::prelude::*;
 use sheaf_compiler::lower::{Features, Figure, Target};
 use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Over, Properties, types};
-use sheaf_kernels::block::{Block, Values};
+use sheaf_kernels::block::Block;
 use sheaf_kernels::trees::{self, Bins, TooLarge, Training};
 
-pub use self::importance::Importances;
-pub use self::predict::{Likeliest, Walk};
+use self::importance::Importances;
+use self::predict::{Likeliest, Walk};
 pub use self::state::states;
 use crate::load::{self, Loaded, Nulls};
-use crate::operator::{self, Error, LOADS, Result, Rows, State};
+use crate::operator::{Error, LOADS, Result, Rows, Runner, State};
 use crate::{fail, model};
+
+pub fn operators() -> [Runner; 3] {
+    [Runner::map::<Walk>(), Runner::map::<Likeliest>(), Runner::derive::<Importances>()]
+}
 
 /// For an operator that fits trees, of which the settings in `nests` give a cut.
 pub const fn properties(nests: &'static [&'static str]) -> Properties {
@@ -67,20 +70,12 @@ impl Group {
         states: &[State],
         bin: impl FnOnce(&[Block]) -> Result<Bins, TooLarge>,
     ) -> Result<Self> {
-        let fetch = |index| Loaded::taken_from(rows.block(index)?, Nulls::AsNan);
-        let fetched: Vec<Result<_>> = (0..rows.blocks()).into_par_iter().map(fetch).collect();
-        let mut fetched =
-            fetched.into_iter().collect::<Result<Vec<(Loaded, operator::Block)>>>()?;
-        fetched.retain(|(_, block)| block.rows > 0);
+        let fetched = Loaded::all(rows, Nulls::AsNan)?;
         let blocks =
             fetched.iter().map(|(loaded, _)| loaded.block()).collect::<Result<Vec<_>>>()?;
-        let Some(first) = blocks.first() else { fail!("there are no training rows") };
-        let widths: Vec<u32> = dense_widths(first).map(|width| width.unwrap_or(0)).collect();
-
         let classes = states.first().map(|classes| classes.array().len());
         let (mut labels, mut numbers, mut weights) = (Vec::new(), Vec::new(), Vec::new());
-        for (features, (_, block)) in blocks.iter().zip(&fetched) {
-            check_widths(features, block, &widths)?;
+        for (_, block) in &fetched {
             match classes {
                 Some(_) => labels.extend_from_slice(load::indices(block.array(1))),
                 None => numbers.extend_from_slice(load::floats(block.array(1))),
@@ -107,24 +102,4 @@ impl Group {
         let weights = Some(self.weights.as_slice()).filter(|weights| !weights.is_empty());
         Training { bins: &self.bins, target, weights }
     }
-}
-
-fn dense_widths(features: &Block) -> impl Iterator<Item = Option<u32>> {
-    features.features.iter().map(|feature| match feature.values {
-        Values::Dense { width, .. } => Some(width as u32),
-        Values::Sparse { .. } => None,
-    })
-}
-
-/// `features` is the first input of `block`.
-fn check_widths(features: &Block, block: &operator::Block, widths: &[u32]) -> Result<()> {
-    for ((found, &wanted), column) in dense_widths(features).zip(widths).zip(block.list(0)) {
-        if let Some(found) = found.filter(|found| *found != wanted && block.rows > 0) {
-            let name = &column.name;
-            return Err(Error::in_data(format!(
-                "`{name}` has vectors of {found} numbers, but a training row has {wanted}"
-            )));
-        }
-    }
-    Ok(())
 }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sheaf_kernels::trees::Cut;
 
-use super::{check_widths, state};
+use super::state;
 use crate::load::{self, Loaded, Nulls};
 use crate::operator::{Batch, Block, LOADS, Map, Outputs, Result};
 
@@ -35,7 +35,8 @@ impl Map for Walk {
                 let fits = |at: &mut usize| models[*at].1.rounds <= largest.rounds;
                 let served: Vec<usize> = waiting.extract_if(.., fits).collect();
                 let cuts: Vec<Cut> = served.iter().map(|&at| models[at].1).collect();
-                check_widths(&features, block, &host.widths)?;
+                let widths = host.widths.iter().map(|width| *width as usize);
+                load::check_widths(&features, block.list(0), widths)?;
                 for (at, predicted) in served.into_iter().zip(host.predict(&features, &cuts)) {
                     sums[at] = predicted;
                 }

@@ -1,14 +1,12 @@
 //! A model of trees as a state, and back.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, PrimitiveArray};
+use arrow::array::ArrayRef;
 use hashbrown::HashMap;
 use itertools::Itertools;
 use sheaf_kernels::trees::{Cut, Link, Model};
 
 use crate::fail;
-use crate::operator::{Native, Record, Result, State};
+use crate::operator::{Record, Result, State, array_of};
 
 const LINKS: [Link; 4] = [Link::Mean, Link::Sum, Link::Logistic, Link::Softmax];
 
@@ -16,7 +14,7 @@ const LINKS: [Link; 4] = [Link::Mean, Link::Sum, Link::Logistic, Link::Softmax];
 macro_rules! arrays {
     ($($name:ident),*) => {
         fn into_arrays(model: Model) -> Vec<ArrayRef> {
-            vec![$(array(model.$name.into_owned())),*]
+            vec![$(array_of(model.$name.into_owned())),*]
         }
 
         fn lengths(model: &Model) -> Vec<(&'static str, usize)> {
@@ -39,17 +37,13 @@ arrays!(
     categories
 );
 
-fn array<T: Native>(values: Vec<T>) -> ArrayRef {
-    Arc::new(PrimitiveArray::<T::Arrow>::new(values.into(), None))
-}
-
 /// The state of each cut of one fit: the same bytes as if it had been fitted alone.
 ///
 /// Cuts of one depth are slices of the same arrays. All hold the very same `base`, by which
 /// [`kin`] knows them.
 pub fn states(whole: Model, cuts: &[Cut]) -> Vec<Result<ArrayRef>> {
     let link = LINKS.iter().position(|link| *link == whole.link).unwrap_or(0) as u8;
-    let base = array(whole.base.to_vec());
+    let base = array_of(whole.base.to_vec());
     let mut states = HashMap::new();
     let mut keep = |model: Model, cuts: &[Cut]| {
         let lengths: Vec<_> = cuts.iter().map(|cut| lengths(&model.first(cut.rounds))).collect();

@@ -11,7 +11,9 @@ use sheaf_kernels::matrix::Matrix;
 
 use crate::load;
 use crate::models::matrices::{self, Loader};
-use crate::operator::{Block, Error, Record, Result, Rows, Scratch, Spilled, State, held_bytes};
+use crate::operator::{
+    Block, Error, Record, Result, Rows, Scratch, Spilled, State, held_bytes, in_waves,
+};
 
 pub struct Training {
     pub layout: Layout,
@@ -41,7 +43,7 @@ impl Training {
         let (is_taped, mut earliest) = (figures > memory, Least::new(firsts));
         let (mut loader, mut spread) = (Loader::new(rows.at_most(), true), Layouts::default());
         let (mut fits, mut count, mut weights) = (None, 0, None);
-        matrices::for_each_block(rows, |block| {
+        rows.for_each(|block| {
             for &position in block.array(1).as_primitive::<UInt64Type>().values() {
                 earliest.offer(position as f64, count);
                 count += 1;
@@ -91,7 +93,7 @@ impl Training {
             let spilled = scratch.put(&matrices::with_matrix(Record::new(), matrix).finish())?;
             Ok(Some((block, spilled)))
         };
-        matrices::in_waves(0..rows.blocks(), write, |written| {
+        in_waves(0..rows.blocks(), write, |written| {
             let Some((block, spilled)) = written else { return Ok(()) };
             if block.inputs.len() > 2 {
                 let weights = load::floats(block.array(2));
@@ -160,7 +162,7 @@ impl Source for Training {
             Ok((matrices::matrix_of(&state, &self.layout)?, rows.start))
         };
         let parts = parts.iter().filter(|(rows, _)| wanted(rows.clone()));
-        matrices::in_waves(parts, read, |(matrix, first)| {
+        in_waves(parts, read, |(matrix, first)| {
             visit(&matrix, first);
             self.check()
         })

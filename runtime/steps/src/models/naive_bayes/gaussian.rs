@@ -21,12 +21,19 @@ operator!(Smooth, "smooth variances", "smooth", Properties::FUSES);
 impl Derive for Smooth {
     fn derive(batch: &Batch<Self>) -> Outputs {
         batch.each_in_parallel(|variant| {
-            let (table, unweighted) = (trained(&variant.states[0])?, tally::table_of(&variant.states[1])?);
-            let Smoothed { epsilon, bias, steep } = Smoothed::new(&table, &unweighted, variant.op.share);
-            if !epsilon.is_normal() || bias.iter().zip(&*table.weights).any(|(b, w)| *w > 0.0 && !b.is_finite()) {
-                fail!("the variances overflow; `scale` the features, or bring `var_smoothing` nearer to 1");
+            let table = trained(&variant.states[0])?;
+            let unweighted = tally::table_of(&variant.states[1])?;
+            let Smoothed { epsilon, bias, steep } =
+                Smoothed::new(&table, &unweighted, variant.op.share);
+            let overflows = |(bias, weight): (&f64, &f64)| *weight > 0.0 && !bias.is_finite();
+            if !epsilon.is_normal() || bias.iter().zip(&*table.weights).any(overflows) {
+                fail!(
+                    "the variances overflow; `scale` the features, or bring `var_smoothing` \
+                     nearer to 1"
+                );
             }
-            Ok(Record::new().number("epsilon", epsilon).numbers("bias", bias).numbers("steep", steep).finish())
+            let record = Record::new().number("epsilon", epsilon).numbers("bias", bias);
+            Ok(record.numbers("steep", steep).finish())
         })
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StructArray, new_empty_array};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Fields};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -15,6 +14,7 @@ use super::probe::Gives;
 use super::worker::{self, Miss, Worker};
 use super::{Function, batches, failure};
 use crate::fail;
+use crate::load::exactly;
 use crate::operator::{Batch, Block, Error, Map, Outputs, Result, State};
 use crate::programs::FirstFailure;
 use crate::tables::derive;
@@ -133,11 +133,7 @@ impl Apply {
                 false => batches::settled(array.data_type()),
             };
             match batches::wider(wanted, &found) {
-                Some(wider) if wider == *wanted => Ok(cast_with_options(
-                    array,
-                    wanted,
-                    &CastOptions { safe: false, ..Default::default() },
-                )?),
+                Some(wider) if wider == *wanted => exactly(array, wanted),
                 Some(wider) => Err(function.missed(Miss::Type(name.clone(), wider))),
                 None => fail!(
                     "{label} gave `{name}` as {wanted} for some rows and as {found} for others"
