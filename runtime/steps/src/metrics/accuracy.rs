@@ -6,15 +6,14 @@ use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Fitted, Task};
 use sheaf_compiler::{Lowered, Lowering, NodeId, Over};
 
-use super::Metric;
+use super::{Metric, scored};
 use crate::operator::{Batch, Block, Outputs, Result, State, Sum};
-use crate::{load, results};
+use crate::{load};
 
 pub const METRIC: Metric = Metric { name: "accuracy", higher_is_better: true, lower };
 
 fn lower(cx: &mut Lowering, fitted: &Fitted) -> Lowered<NodeId> {
-    let target = cx.target_for(Task::Classification, "accuracy")?;
-    results::require_held_out(cx)?;
+    let target = scored::target(cx, fitted, Task::Classification, "accuracy")?;
     cx.sum(Hits, Over::HeldOut, &[target.values, fitted.prediction], &[])
 }
 

@@ -54,7 +54,7 @@ impl Kind {
 }
 
 fn lower(cx: &mut Lowering, fitted: &Fitted, kind: Kind) -> Lowered<NodeId> {
-    let target = scored::target(cx, Task::Classification, kind.name())?;
+    let target = scored::target(cx, fitted, Task::Classification, kind.name())?;
     let classes = target.classes.as_slice();
     let counts = cx.sum(Counts, Over::HeldOut, &[target.values, fitted.prediction], classes)?;
     Ok(cx
@@ -72,11 +72,7 @@ impl Sum for Counts {
         let block = scored::predicted(block)?;
         let (actual, predicted) = (load::indices(block.array(0)), load::indices(block.array(1)));
         batch.each(|variant| {
-            let classes = variant.states[0].array().len();
-            if predicted.iter().max().is_some_and(|&last| last as usize >= classes) {
-                fail!("the model predicts clusters, which are not the target's classes");
-            }
-            let counts = confusion(actual, predicted, classes);
+            let counts = confusion(actual, predicted, variant.states[0].array().len());
             Ok(load::float_column(
                 counts.as_flattened().iter().map(|&count| count as f64).collect(),
             ))

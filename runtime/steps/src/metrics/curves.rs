@@ -23,7 +23,7 @@ pub const AVERAGE_PRECISION: Metric = Metric {
 };
 
 fn lower(cx: &mut Lowering, fitted: &Fitted, area: Area) -> Lowered<NodeId> {
-    let target = scored::target(cx, Task::Classification, &area.label())?;
+    let target = scored::target(cx, fitted, Task::Classification, &area.label())?;
     let Some(scores) = fitted.probabilities.or(fitted.decisions) else {
         let message =
             format!("`{}` ranks rows, but `{}` gives them no scores", area.label(), fitted.step);

@@ -15,7 +15,7 @@ use crate::operator::{Batch, Block, Derive, Outputs, Result, State, Sum};
 pub const METRIC: Metric = Metric { name: "log_loss", higher_is_better: false, lower };
 
 fn lower(cx: &mut Lowering, fitted: &Fitted) -> Lowered<NodeId> {
-    let target = scored::target(cx, Task::Classification, "log_loss")?;
+    let target = scored::target(cx, fitted, Task::Classification, "log_loss")?;
     let Some(probabilities) = fitted.probabilities else {
         let message =
             format!("`log_loss` needs probabilities, which `{}` does not give", fitted.step);

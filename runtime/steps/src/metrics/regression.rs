@@ -22,7 +22,7 @@ pub const R2: Metric =
     Metric { name: "r2", higher_is_better: true, lower: |cx, of| lower(cx, of, Figure::R2) };
 
 fn lower(cx: &mut Lowering, fitted: &Fitted, figure: Figure) -> Lowered<NodeId> {
-    let target = scored::target(cx, Task::Regression, &figure.label())?;
+    let target = scored::target(cx, fitted, Task::Regression, &figure.label())?;
     let sum = Errors { with_spread: matches!(figure, Figure::R2) };
     let errors = cx.sum(sum, Over::HeldOut, &[target.values, fitted.prediction], &[])?;
     Ok(cx.derive(figure, &[errors]))

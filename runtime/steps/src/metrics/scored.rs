@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{filter, is_not_null};
-use sheaf_compiler::lower::{Target, Task};
+use sheaf_compiler::lower::{Fitted, Target, Task};
 use sheaf_compiler::{Lowered, Lowering};
 
 use crate::operator::{Block, Result, State};
@@ -11,7 +11,11 @@ use crate::{fail, load, model, results, values};
 pub const NO_PREDICTIONS: &str = "no held-out row of a fold has a prediction";
 
 /// The target, for a metric that judges held-out rows of one task.
-pub fn target(cx: &mut Lowering, task: Task, metric: &str) -> Lowered<Target> {
+pub fn target(cx: &mut Lowering, fitted: &Fitted, task: Task, metric: &str) -> Lowered<Target> {
+    if fitted.distances.is_some() {
+        let message = format!("`{metric}` judges predictions of a target, and `{}` makes clusters", fitted.step);
+        return Err(cx.error_at("metric", message, "use `inertia` or `silhouette`"));
+    }
     let target = cx.target_for(task, metric)?;
     results::require_held_out(cx)?;
     Ok(target)
