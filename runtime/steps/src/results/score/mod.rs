@@ -10,14 +10,14 @@ pub mod trials;
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 use serde::Deserialize;
-use sheaf_compiler::lower::{Assignment, Column, Score, Upstream, Variants, Wanted};
+use sheaf_compiler::lower::{Assignment, Column, Score, Upstream, Variant, Variants, Wanted};
 use sheaf_compiler::plan::SweepId;
 use sheaf_compiler::value::Value;
 use sheaf_compiler::{Diagnostic, Lowered, Lowering, NodeId, Param, Step, Type, types};
 
 use self::contests::Lead;
 use self::ranking::{Ranking, Tried};
-use crate::metrics::METRICS;
+use crate::metrics::{METRICS, Metric};
 use crate::tables::axes::Axes;
 use crate::{model, saved};
 
@@ -107,7 +107,7 @@ fn metrics(cx: &mut Lowering) -> Lowered<Vec<Score>> {
     };
     let metrics: Vec<_> = cx.arg::<Vec<Value>>("metric")?.into_iter().map(named).try_collect()?;
     let fitted = super::fitted(cx)?;
-    let score = |metric: &crate::metrics::Metric| {
+    let score = |metric: &Metric| {
         let (state, higher_is_better) = ((metric.lower)(cx, &fitted)?, metric.higher_is_better);
         Ok(Score { name: metric.name, state, higher_is_better })
     };
@@ -132,7 +132,7 @@ fn collect(cx: &mut Lowering, upstream: &Upstream) -> Lowered {
         (_, None) => Wanted::All,
     };
     let variants = cx.variants(upstream, wanted)?;
-    let names = |variant: &sheaf_compiler::lower::Variant| {
+    let names = |variant: &Variant| {
         variant.frame.model.scores.iter().map(|s| s.name).collect_vec()
     };
     if cx.frame.model.scores.is_empty() || !variants.all.iter().map(names).all_equal() {
@@ -164,10 +164,13 @@ fn table(
 ) -> Lowered {
     let first = variants.all[0].frame.clone();
     let mut fields: Vec<(String, DataType)> = Vec::new();
-    let group = first.attached::<ByGroup>().filter(|_| is_grouped);
-    fields.extend(group.map(|group| (group.0.name.to_string(), group.0.data_type.clone())));
-    let split = first.model.split.as_ref().filter(|_| per_fold);
-    fields.extend(split.map(|split| ("fold".into(), split.fold.data_type.clone())));
+    let frames = || variants.all.iter().map(|variant| &variant.frame);
+    let groups = || frames().filter_map(|frame| frame.attached::<ByGroup>()).filter(|_| is_grouped);
+    let group_type = label_type(groups().map(|group| group.0.data_type.clone()));
+    fields.extend(groups().next().map(|group| group.0.name.to_string()).zip(group_type));
+    let splits = frames().filter_map(|frame| frame.model.split.as_ref()).filter(|_| per_fold);
+    let fold_type = label_type(splits.map(|split| split.fold.data_type.clone()));
+    fields.extend(fold_type.map(|data_type| ("fold".into(), data_type)));
     for score in &first.model.scores {
         fields.push((score.name.into(), DataType::Float64));
         fields.extend((!per_fold).then(|| (format!("{}_std", score.name), DataType::Float64)));
@@ -181,7 +184,7 @@ fn table(
     let leading = axes.fields(&fields.iter().map(|(name, _)| name.as_str()).collect_vec());
 
     let mut states = Vec::new();
-    for frame in variants.all.iter().map(|variant| &variant.frame).filter(|_| tried.is_empty()) {
+    for frame in frames().filter(|_| tried.is_empty()) {
         states.extend(frame.model.scores.iter().map(|score| score.state));
         states.extend(frame.model.split.as_ref().filter(|_| per_fold).map(|split| split.folds));
         states.extend(
@@ -213,4 +216,9 @@ fn table(
         upstream: upstream.clone(),
     });
     Ok(())
+}
+
+/// The type of a column that names every variant's folds or groups: text, if theirs differ.
+fn label_type(each: impl Iterator<Item = DataType>) -> Option<DataType> {
+    each.reduce(|a, b| if a == b { a } else { types::TEXT })
 }
