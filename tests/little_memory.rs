@@ -118,9 +118,9 @@ fn a_learner_that_cannot_fit_says_what_it_needs() {
     assert_eq!(ran.status, 3, "{}", ran.err);
     let rows = json_lines(&ran.out);
     assert!(rows[0]["accuracy"].is_f64() && rows.len() == 1 + learners.len());
-    for row in &rows[1..] {
+    for (row, learner) in rows[1..].iter().zip(learners) {
         let error = row["error"].as_str().unwrap();
-        assert!(error.contains(": 30000 rows need about "), "{error}");
+        assert!(error.starts_with(&format!("{learner}: 30000 rows need about ")), "{error}");
         assert!(error.contains("the limit is 1MB"), "{error}");
     }
 

@@ -10,10 +10,12 @@ use sheaf_kernels::matrix::Matrix;
 use super::matrices::{self, Loader, check_norms, layout_array, layout_of, matrix_of, with_matrix};
 use crate::operator::{Batch, Gather, LOADS, Outputs, Record, Result, Rows, State, Variant};
 
-/// It reads no setting of the model, so all its variants share the one copy.
+/// It reads no setting of the model, so all its variants share one copy.
 #[derive(Serialize, Deserialize)]
 pub struct Keep {
     pub is_centred: bool,
+    /// Keeps two models' copies apart, since a failure is told under one step's name.
+    pub model: String,
 }
 
 impl Operator for Keep {

@@ -59,12 +59,8 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let inputs: Vec<_> = [target.values].into_iter().chain(target.weight).collect();
     let answers = cx.gather(Answers, Over::Training, &inputs, &[])?;
     let metric = cx.choice("metric")?;
-    let known = cx.gather(
-        Keep { is_centred: metric != Metric::Cosine },
-        Over::Training,
-        &[features.list],
-        &[],
-    )?;
+    let keep = Keep { is_centred: metric != Metric::Cosine, model: cx.step().into() };
+    let known = cx.gather(keep, Over::Training, &[features.list], &[])?;
 
     let enough = cx.derive(Enough { neighbours: cx.arg("n_neighbors")? }, &[answers]);
     let op = Search { metric, neighbours: cx.arg("n_neighbors")? };

@@ -75,8 +75,8 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let inputs: Vec<_> =
         [features.list, target.values].into_iter().chain(model::weights(cx, &target)?).collect();
     let form: Form = cx.choice("kernel")?;
-    let known =
-        cx.gather(Keep { is_centred: form.is_centred() }, Over::Training, &[features.list], &[])?;
+    let keep = Keep { is_centred: form.is_centred(), model: cx.step().into() };
+    let known = cx.gather(keep, Over::Training, &[features.list], &[])?;
 
     // A kernel reads only its own arguments, so that a sweep of the others does not multiply it.
     let gamma = match form {
