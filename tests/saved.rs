@@ -185,6 +185,13 @@ fn new_columns_take_their_training_types() {
 }
 
 #[test]
+fn naive_bayes_is_saved_without_its_figures() {
+    let folder = with_model("select(text, class) | target(class) | tfidf(text) | naive_bayes");
+    let ran = sheaf(folder.path(), &["run", "-"], "load('m.model') | inspect");
+    assert!(ran.status == 2 && ran.err.contains("does not hold its figures"), "{}", ran.err);
+}
+
+#[test]
 fn a_file_that_is_not_a_whole_model_is_refused() {
     let folder = with_model("select(a, value) | target(value) | ridge");
     let whole = fs::read(folder.path().join("m.model")).unwrap();

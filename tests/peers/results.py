@@ -7,6 +7,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import mean_absolute_error
 from sklearn.model_selection import FixedThresholdClassifier, TimeSeriesSplit, cross_val_score
+from sklearn.naive_bayes import BernoulliNB, ComplementNB, GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -51,5 +52,37 @@ def classification():
     yield Case("centres", f"{steps} | fit | inspect", rows, tolerance=1e-5)
 
 
+def bayes():
+    """Over a dense column, a sparse one and another dense one, with three classes and with two."""
+    x, y, _ = load("iris")
+    x = x.assign(size=x["sepal_length"].floordiv(1).astype(int), wide=x["petal_width"] // 1.5)
+    sizes = {f"size={size}": x["size"] == size for size in sorted(set(x["size"]))}
+    x = x[["sepal_width"]].assign(**sizes, wide=x["wide"]).astype(float)
+    table = (
+        'read("iris.csv") | derive(size: cast(floor(sepal_length) as int), '
+        "wide: floor(petal_width / 1.5)) | select(sepal_width, size, wide, target)"
+    )
+    kinds = {"multinomial": MultinomialNB, "complement": ComplementNB, "bernoulli": BernoulliNB}
+    for kind, without in [(kind, "") for kind in [*kinds, "gaussian"]] + [
+        ("complement", "versicolor")
+    ]:
+        model = kinds[kind](alpha=0.5) if kind in kinds else GaussianNB()
+        classes = model.fit(x[y != without], y[y != without]).classes_
+        if kind == "gaussian":
+            name, figures = "centre", model.theta_
+        else:
+            name, logs = "coefficient", model.feature_log_prob_
+            logs = logs - np.log1p(-np.exp(logs)) if kind == "bernoulli" else logs
+            figures = logs[1:] - logs[0] if without else logs - logs.mean(axis=0)
+        rows = [
+            {"class": label, "feature": feature, name: figure}
+            for label, lane in zip(classes[-len(figures) :], figures, strict=True)
+            for feature, figure in zip(x.columns, lane, strict=True)
+        ]
+        steps = f"filter(target != '{without}') | target(target) | one_hot(size)"
+        pipeline = f"{table} | {steps} | naive_bayes(0.5, kind: '{kind}') | fit | inspect"
+        yield Case(f"{kind} figures of {len(classes)} classes", pipeline, rows)
+
+
 if __name__ == "__main__":
-    record(__file__, [*regression(), *classification()])
+    record(__file__, [*regression(), *classification(), *bayes()])

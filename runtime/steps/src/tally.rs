@@ -1,5 +1,7 @@
 //! Sums of each feature within each class: what naive Bayes, tf-idf and `select_best` learn from.
 
+mod origins;
+
 use arrow::array::ArrayRef;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -8,6 +10,7 @@ use sheaf_kernels::block;
 use sheaf_kernels::entries::{Entries, Keys, Ranks};
 use sheaf_kernels::tally::{self, Table, Tally};
 
+pub use self::origins::{Widths, origins};
 use crate::fail;
 use crate::load::{self, Loaded, Nulls};
 use crate::operator::{Batch, Block, Derive, Error, Outputs, Record, Result, Runner, State, Sum};
@@ -31,8 +34,8 @@ impl From<Measure> for tally::Measure {
     }
 }
 
-pub fn operators() -> [Runner; 2] {
-    [Runner::sum::<AddUp>(), Runner::derive::<ByFeature>()]
+pub fn operators() -> [Runner; 3] {
+    [Runner::sum::<AddUp>(), Runner::derive::<ByFeature>(), Runner::sum::<Widths>()]
 }
 
 /// Adds up the training rows, for [`tally_of`].

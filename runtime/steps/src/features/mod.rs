@@ -55,10 +55,7 @@ pub fn register(r: &mut Registry) {
     r.add(tfidf::STEP, &tfidf::operators());
     r.add(select_best::STEP, &select_best::operators());
     r.add(best_subset::STEP, &[Runner::gather::<best_subset::Search>()]);
-    r.add_operators(&[
-        Runner::sum::<select_names::Widths>(),
-        Runner::derive::<select_names::KeptNames>(),
-    ]);
+    r.add_operators(&[Runner::derive::<select_names::KeptNames>()]);
     r.add_operators(&[Runner::sum::<summary::SumMoments>(), Runner::sum::<summary::SumExtents>()]);
     r.add_operators(&[Runner::gather::<ranks::Ranks>(), Runner::sum::<categories::Tally>()]);
 }

@@ -7,8 +7,8 @@ use sheaf_compiler::lower::{Fitted, Task};
 use sheaf_compiler::{Lowered, Lowering, NodeId, Over};
 
 use super::{Metric, scored};
+use crate::load;
 use crate::operator::{Batch, Block, Outputs, Result, State, Sum};
-use crate::{load};
 
 pub const METRIC: Metric = Metric { name: "accuracy", higher_is_better: true, lower };
 

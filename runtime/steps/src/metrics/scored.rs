@@ -13,7 +13,10 @@ pub const NO_PREDICTIONS: &str = "no held-out row of a fold has a prediction";
 /// The target, for a metric that judges held-out rows of one task.
 pub fn target(cx: &mut Lowering, fitted: &Fitted, task: Task, metric: &str) -> Lowered<Target> {
     if fitted.distances.is_some() {
-        let message = format!("`{metric}` judges predictions of a target, and `{}` makes clusters", fitted.step);
+        let message = format!(
+            "`{metric}` judges predictions of a target, and `{}` makes clusters",
+            fitted.step
+        );
         return Err(cx.error_at("metric", message, "use `inertia` or `silhouette`"));
     }
     let target = cx.target_for(task, metric)?;

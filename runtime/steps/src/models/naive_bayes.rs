@@ -1,15 +1,17 @@
 //! `naive_bayes`: sums by class that read no parameter, then a smoothing that costs next to nothing.
 
 mod counts;
+mod figures;
 mod gaussian;
 
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::lower::{Fitted, Task};
-use sheaf_compiler::{Lowered, Lowering, Operator, Param, Properties, Step, Type, types};
+use sheaf_compiler::lower::{Figure, Fitted, Task};
+use sheaf_compiler::{Lowered, Lowering, Operator, Over, Param, Properties, Step, Type, types};
 use sheaf_kernels::tally::Table;
 
 use self::counts::Kind;
+use self::figures::Figures;
 use crate::operator::{Batch, Block, Map, Outputs, Result, Runner, State, Variant};
 use crate::tally::{self, Measure};
 use crate::{fail, load, model};
@@ -47,11 +49,12 @@ pub const STEP: Step = Step::new(
     lower,
 );
 
-pub fn operators() -> [Runner; 3] {
+pub fn operators() -> [Runner; 4] {
     [
         Runner::derive::<counts::Smooth>(),
         Runner::derive::<gaussian::Smooth>(),
         Runner::map::<Predict>(),
+        Runner::derive::<Figures>(),
     ]
 }
 
@@ -85,7 +88,11 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let op = Predict { kind: kind(cx)?, gives_probabilities: true };
     let probabilities =
         Some(cx.map(op, &inputs, &states, ("probability", types::dense_vector())).node);
-    model::finish(cx, Fitted { probabilities, ..model::fitted(cx, &features, prediction) })
+    let widths = cx.sum(tally::Widths, Over::Training, &inputs, &[])?;
+    let kind = kind(cx)?;
+    let figure = if kind.is_some() { Figure::Coefficient } else { Figure::Centre };
+    let figures = Some((figure, cx.derive(Figures(kind), &[table, smoothed, widths])));
+    model::finish(cx, Fitted { probabilities, figures, ..model::fitted(cx, &features, prediction) })
 }
 
 /// `None` for the Gaussian kind, which does not count.

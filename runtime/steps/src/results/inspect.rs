@@ -16,6 +16,7 @@ use sheaf_compiler::lower::{Column, Figure};
 use sheaf_compiler::{Lowered, Lowering, NodeId, Step, types, unique_name};
 
 use crate::model::Basis;
+use crate::models::naive_bayes;
 use crate::operator::{
     Batch, Derive, Keys, Outputs, Query, QueryInput, Record, Result, Sink, State, batch_of,
 };
@@ -26,7 +27,7 @@ pub const STEP: Step = Step {
     reads_model: true,
     ..Step::new(
         "inspect",
-        "After `best`, `fit` or `load`: gives a row for each feature, with its coefficient, importance, or cluster and centre.",
+        "After `best`, `fit` or `load`: gives a row for each feature, with its coefficient, importance, or centre.",
         &[],
         lower,
     )
@@ -50,7 +51,11 @@ fn lower(cx: &mut Lowering) -> Lowered {
         None => (summary(cx)?, super::fitted(cx)?.step.into()),
     };
     let Some(Summary { state, fields }) = summary else {
-        let help = "linear models, trees and k-means can be inspected";
+        if model == naive_bayes::STEP.name {
+            let help = "`inspect` it after `best` or `fit`, in the run that saves it";
+            return Err(cx.error("a saved `naive_bayes` does not hold its figures", help));
+        }
+        let help = "linear models, naive Bayes, trees and k-means can be inspected";
         return Err(cx.error(format!("`{model}` has no figure for each feature"), help));
     };
     let query = cx.query(Unpack, &[], &[state]);
@@ -64,12 +69,12 @@ fn lower(cx: &mut Lowering) -> Lowered {
 
 /// The summary of the frame's fitted model, if its kind has one.
 pub fn summary(cx: &mut Lowering) -> Lowered<Option<Summary>> {
-    let (Some((figure, figures)), Some(basis)) =
-        (super::fitted(cx)?.figures, cx.frame.attached::<Basis>())
+    let fitted = super::fitted(cx)?;
+    let (Some((figure, figures)), Some(basis)) = (fitted.figures, cx.frame.attached::<Basis>())
     else {
         return Ok(None);
     };
-    let target = cx.frame.model.target.clone().filter(|_| figure == Figure::Coefficient);
+    let target = super::predicted_target(cx, &fitted).filter(|_| figure != Figure::Importance);
     let classes = target.and_then(|target| Some((target.classes?, target.column.data_type)));
     let mut states = vec![figures];
     let mut place = |state: NodeId| {
@@ -79,7 +84,7 @@ pub fn summary(cx: &mut Lowering) -> Lowered<Option<Summary>> {
     let op = Tabulate {
         keys: basis.keys.as_ref().map(|(keys, _)| place(*keys)),
         classes: classes.as_ref().map(|(classes, _)| place(*classes)),
-        has_clusters: figure == Figure::Centre,
+        has_clusters: fitted.distances.is_some(),
         features: basis.features.iter().map(|column| Namer::new(column, &mut place)).collect(),
     };
     let mut own = vec![("feature", types::TEXT)];

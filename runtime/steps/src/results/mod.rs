@@ -7,7 +7,7 @@ pub mod score;
 mod threshold;
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
-use sheaf_compiler::lower::Fitted;
+use sheaf_compiler::lower::{Fitted, Target};
 use sheaf_compiler::{Lowered, Lowering};
 
 use self::score::{ranking, trials};
@@ -36,6 +36,11 @@ pub fn fitted(cx: &Lowering) -> Lowered<Fitted> {
             "put one before it, such as `svm` or `ridge`",
         )
     })
+}
+
+/// The target, if the model predicts it: a clustering does not.
+pub fn predicted_target(cx: &Lowering, fitted: &Fitted) -> Option<Target> {
+    cx.frame.model.target.clone().filter(|_| fitted.distances.is_none())
 }
 
 /// Refuses to judge a supervised model on the rows that it was trained on.

@@ -63,7 +63,7 @@ pub fn held_out_rows(
 /// The prediction as users see it: a class, a cluster or a value.
 pub fn labelled(cx: &mut Lowering, fitted: &Fitted) -> Column {
     let (name, inputs) = ("prediction", [fitted.prediction]);
-    match cx.frame.model.target.clone().filter(|_| fitted.distances.is_none()) {
+    match super::predicted_target(cx, fitted) {
         None => cx.map(Label::Cluster, &inputs, &[], (name, DataType::Int64)),
         Some(target) => match target.classes {
             Some(classes) => {

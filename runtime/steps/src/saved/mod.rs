@@ -20,9 +20,10 @@ use sheaf_compiler::{Diagnostic, Lowered, Lowering, NodeId, Param, Step, Type};
 pub use self::file::{Header, Saved};
 use self::file::{Outputs, SavedTarget};
 use crate::Registry;
+use crate::models::naive_bayes;
 use crate::operator::{Query, QueryInput, Result, Runner, Sink, batch_of};
 use crate::results::fit::Chosen;
-use crate::results::{inspect, predictions};
+use crate::results::{self, inspect, predictions};
 use crate::tables::derive::Overwritten;
 
 const SAVE: Step = Step {
@@ -110,10 +111,11 @@ fn describe(cx: &mut Lowering) -> Lowered<(Header, Vec<NodeId>)> {
     if let Some(loaded) = cx.frame.attached::<Saved>() {
         return Ok((loaded.header.clone(), loaded.constants(cx)));
     }
-    let fitted = crate::results::fitted(cx)?;
+    let fitted = results::fitted(cx)?;
     let label = predictions::labelled(cx, &fitted).node;
-    let summary = inspect::summary(cx)?;
-    let target = cx.frame.model.target.clone().filter(|_| fitted.distances.is_none());
+    // A figure for every class and term would be many times the size of the counts.
+    let summary = if fitted.step == naive_bayes::STEP.name { None } else { inspect::summary(cx)? };
+    let target = results::predicted_target(cx, &fitted);
 
     let mut exporter = cx.exporter();
     let mut part = |node: Option<NodeId>| {

@@ -5,7 +5,7 @@ use sheaf_compiler::lower::{Column, Frame, Score, Task, Upstream, Variant, Varia
 use sheaf_compiler::plan::Exhibit;
 use sheaf_compiler::{Lowered, Lowering};
 
-use crate::results::{fit, fitted, inspect, predictions};
+use crate::results::{fit, fitted, inspect, predicted_target, predictions};
 
 /// The frame is the table of scores: its `axes` first, and `rank` and `error` last. After those the
 /// query has the variants' `index`, their rounds short, and each metric's folds.
@@ -34,12 +34,12 @@ fn offer_predictions(cx: &mut Lowering, winner: &Variant) -> Lowered {
     cx.frame = Frame::clone(&winner.frame);
     let fitted = fitted(cx)?;
     let prediction = predictions::labelled(cx, &fitted);
-    let (exhibit, mut columns) = match cx.frame.model.target.clone() {
-        Some(target) if fitted.distances.is_none() => {
+    let (exhibit, mut columns) = match predicted_target(cx, &fitted) {
+        Some(target) => {
             let is_class = target.task == Task::Classification;
             (if is_class { Exhibit::Classes } else { Exhibit::Values }, vec![target.column])
         }
-        _ => (Exhibit::Clusters, Vec::new()),
+        None => (Exhibit::Clusters, Vec::new()),
     };
     columns.push(prediction);
     if let Some(split) = cx.frame.model.split.clone() {

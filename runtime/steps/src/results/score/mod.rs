@@ -132,9 +132,7 @@ fn collect(cx: &mut Lowering, upstream: &Upstream) -> Lowered {
         (_, None) => Wanted::All,
     };
     let variants = cx.variants(upstream, wanted)?;
-    let names = |variant: &Variant| {
-        variant.frame.model.scores.iter().map(|s| s.name).collect_vec()
-    };
+    let names = |variant: &Variant| variant.frame.model.scores.iter().map(|s| s.name).collect_vec();
     if cx.frame.model.scores.is_empty() || !variants.all.iter().map(names).all_equal() {
         let help = "list them instead of sweeping them: `score(accuracy, f1)`";
         return Err(cx.error_at("metric", "every variant needs the same metrics", help));
