@@ -268,3 +268,22 @@ fn cut(block: &Block, start: usize, end: usize) -> Result<Block> {
     Block { rows: block.rows, inputs }
         .with_arrays(end - start, |array| Ok(array.slice(start, end - start)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_large_state_of_a_key_outlasts_a_block() {
+        for (numbers, lasts) in [(1, false), (LASTING_BYTES, true)] {
+            let of = |key| Some(Ok(load::index_column(vec![key; numbers])));
+            let mut pack = Pack::default();
+            pack.add([of(0), None, of(2)].iter()).unwrap();
+            let state = State::new(pack.finish().unwrap());
+            let [first, again] = [2, 2].map(|key| lasting_state_of(&state, key).unwrap());
+            assert_eq!(first.is(&again), lasts);
+            assert_eq!(again.values::<u32>().unwrap(), vec![2; numbers]);
+            assert!([1, 3].iter().all(|key| lasting_state_of(&state, *key).is_none()));
+        }
+    }
+}
