@@ -20,9 +20,18 @@ pub struct Slot<'a> {
     pub implied: Option<usize>,
 }
 
-/// The codes of up to 16 columns, row by row.
+/// A byte for each row, which holds the code of one slot, or those of two that have few.
+#[derive(Clone, Copy)]
+struct Lane {
+    slot: usize,
+    /// The number of its codes in use. The other slot's code counts in multiples of this.
+    codes: usize,
+    other: Option<usize>,
+}
+
+/// Up to 16 lanes, row by row.
 struct Tile {
-    slots: Vec<usize>,
+    lanes: Vec<Lane>,
     codes: Vec<[u8; TILE]>,
 }
 
@@ -68,12 +77,18 @@ impl<'a> Layout<'a> {
             slots.push(Slot { column, cells: cells..cells + column.counts.len(), implied });
             cells += column.counts.len();
         }
-        let tiles = narrow.chunks(TILE).map(|members| {
+        let lanes = pair_up(&slots, narrow);
+        let tiles = lanes.chunks(TILE).map(|lanes| {
             let mut codes = vec![[0; TILE]; rows];
-            for (lane, &slot) in members.iter().enumerate() {
-                slots[slot].column.codes.for_each(|row, code| codes[row][lane] = code as u8);
+            for (at, lane) in lanes.iter().enumerate() {
+                slots[lane.slot].column.codes.for_each(|row, code| codes[row][at] = code as u8);
+                if let Some(other) = lane.other {
+                    let add =
+                        |row: usize, code| codes[row][at] += (usize::from(code) * lane.codes) as u8;
+                    slots[other].column.codes.for_each(add);
+                }
             }
-            Tile { slots: members.to_vec(), codes }
+            Tile { lanes: lanes.to_vec(), codes }
         });
         let tiles = tiles.collect();
         let scattered = Lists::collect(rows, |emit| {
@@ -85,7 +100,7 @@ impl<'a> Layout<'a> {
                 });
             }
         });
-        let work = narrow.len() + 2 * (wide.len() + scattered.total() / rows);
+        let work = lanes.len() + 2 * (wide.len() + scattered.total() / rows);
         Self { slots, cells, tiles, wide, scattered, work }
     }
 
@@ -128,7 +143,7 @@ impl<'a> Layout<'a> {
     fn sum_tile(&self, tile: &Tile, rows: &[u32], pairs: &[Pair], histogram: &mut [Pair]) {
         macro_rules! by_width {
             ($($width:literal)*) => {
-                match tile.slots.len() {
+                match tile.lanes.len() {
                     $($width => self.sum_lanes::<$width>(tile, rows, pairs, histogram),)*
                     _ => self.sum_lanes::<TILE>(tile, rows, pairs, histogram),
                 }
@@ -158,9 +173,35 @@ impl<'a> Layout<'a> {
                 sums[lane][usize::from(codes[lane])] += pair;
             }
         }
-        for (&slot, sums) in tile.slots.iter().zip(&sums) {
-            let cells = &mut histogram[self.slots[slot].cells.clone()];
-            cells.copy_from_slice(&sums[..cells.len()]);
+        for (lane, sums) in tile.lanes.iter().zip(&sums) {
+            self.unpack(lane, &sums[..256], histogram);
         }
     }
+
+    /// Adds a lane's sums to its slots' cells.
+    fn unpack(&self, lane: &Lane, sums: &[Pair], histogram: &mut [Pair]) {
+        let own = self.slots[lane.slot].cells.start;
+        let Some(other) = lane.other else {
+            return histogram[own..][..lane.codes].copy_from_slice(&sums[..lane.codes]);
+        };
+        for (cell, sums) in self.slots[other].cells.clone().zip(sums.chunks_exact(lane.codes)) {
+            histogram[cell] = sums.iter().sum();
+            histogram[own..].iter_mut().zip(sums).for_each(|(cell, sum)| *cell += sum);
+        }
+    }
+}
+
+/// Gives the `narrow` slots as few lanes as pairs allow, since each costs an addition for each row.
+fn pair_up(slots: &[Slot], mut narrow: Vec<usize>) -> Vec<Lane> {
+    let codes = |slot: usize| {
+        slots[slot].column.counts.iter().rposition(|&count| count > 0).map_or(1, |last| last + 1)
+    };
+    narrow.sort_by_key(|&slot| codes(slot));
+    let (mut left, mut lanes) = (&narrow[..], Vec::new());
+    while let Some(&slot) = left.split_off_last() {
+        let fits = left.first().is_some_and(|&other| codes(slot) * codes(other) <= 256);
+        let other = if fits { left.split_off_first().copied() } else { None };
+        lanes.push(Lane { slot, codes: codes(slot), other });
+    }
+    lanes
 }
