@@ -3,12 +3,15 @@
 //! Each result is one chain of multiply-adds over the row's entries, in order. So its bits depend on
 //! that row and that vector only, never on how many others there are or where it stands among them.
 
+mod bytes;
+
 use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
+pub use self::bytes::ByteProducts;
 use crate::matrix::Row;
-use crate::simd::{Aligned, ByteProducts, LINE, Line, dispatch};
+use crate::simd::{Aligned, LINE, Line, dispatch};
 use crate::transpose::transpose;
 
 /// Vectors of one length, packed for [`multiply`]. A panel is [`LINE`] vectors side by side, with a
@@ -57,44 +60,9 @@ impl Panels {
 /// Multiplies `rows`, whose dense parts are equally long, with the vectors in the `chosen` panels.
 /// Each row's results take `chosen.len()` lines of `out`, which grows to hold them.
 pub fn multiply(rows: &[Row], panels: &Panels, chosen: Range<usize>, out: &mut Aligned) {
-    out.grow(rows.len() * chosen.len() * LINE);
-    if !rows.is_empty() {
-        dispatch(Product { rows, panels, chosen, out });
+    if let Some(product) = Product::new(rows, panels, chosen, out) {
+        dispatch(product);
     }
-}
-
-/// As [`multiply`], where each number is the bits of four bytes, signed in `rows` and unsigned in
-/// `panels`, and each result is the bits of an `i32`. It is four times as quick per entry.
-pub fn multiply_bytes(
-    cpu: ByteProducts,
-    rows: &[Row],
-    panels: &Panels,
-    chosen: Range<usize>,
-    out: &mut Aligned,
-) {
-    out.grow(rows.len() * chosen.len() * LINE);
-    if !rows.is_empty() {
-        run_on_bytes(cpu, Product { rows, panels, chosen, out });
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-fn run_on_bytes(cpu: ByteProducts, product: Product) {
-    use bytemuck::cast;
-
-    #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,avx512vnni")]
-    fn run(simd: pulp::x86::V4, product: Product) {
-        product.run(simd, |a, b, sum| {
-            cast(std::arch::x86_64::_mm512_dpbusd_epi32(cast(sum), cast(b), cast(a)))
-        });
-    }
-    // SAFETY: a `ByteProducts` is made only where the CPU has these features.
-    unsafe { run(cpu.0, product) }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn run_on_bytes(cpu: ByteProducts, _: Product) {
-    match cpu.0 {}
 }
 
 struct Product<'a> {
@@ -117,7 +85,18 @@ impl WithSimd for Product<'_> {
     }
 }
 
-impl Product<'_> {
+impl<'a> Product<'a> {
+    /// None if there are no rows.
+    fn new(
+        rows: &'a [Row],
+        panels: &'a Panels,
+        chosen: Range<usize>,
+        out: &'a mut Aligned,
+    ) -> Option<Self> {
+        out.grow(rows.len() * chosen.len() * LINE);
+        (!rows.is_empty()).then_some(Self { rows, panels, chosen, out })
+    }
+
     #[inline(always)]
     fn run<S: Simd>(
         mut self,

@@ -45,23 +45,6 @@ pub(crate) fn arch() -> Arch {
     *ARCH
 }
 
-/// Proof that the CPU multiplies and adds up vectors of bytes in one instruction (AVX-512 VNNI).
-#[derive(Clone, Copy, Debug)]
-pub struct ByteProducts(
-    #[cfg(target_arch = "x86_64")] pub(crate) pulp::x86::V4,
-    #[cfg(not(target_arch = "x86_64"))] pub(crate) std::convert::Infallible,
-);
-
-impl ByteProducts {
-    pub fn detect() -> Option<Self> {
-        match *ARCH {
-            #[cfg(target_arch = "x86_64")]
-            Arch::V4(simd) if is_x86_feature_detected!("avx512vnni") => Some(Self(simd)),
-            _ => None,
-        }
-    }
-}
-
 /// How many numbers a [`Line`] holds.
 pub const LINE: usize = 16;
 

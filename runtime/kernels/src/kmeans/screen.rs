@@ -7,8 +7,8 @@
 use std::ops::Range;
 
 use crate::matrix::{Matrix, Row};
-use crate::product::{Panels, multiply, multiply_bytes};
-use crate::simd::{Aligned, ByteProducts, LINE, Line, sum_pairs};
+use crate::product::{ByteProducts, Panels, multiply};
+use crate::simd::{Aligned, LINE, Line, sum_pairs};
 use crate::vectorized;
 
 /// Narrower rows gain nothing from bytes, and the products of wider ones could overflow.
@@ -16,6 +16,12 @@ const BYTE_WIDTHS: Range<usize> = 96..60_000;
 
 fn byte_products(width: usize, dense_width: usize) -> Option<ByteProducts> {
     ByteProducts::detect().filter(|_| width == dense_width && BYTE_WIDTHS.contains(&width))
+}
+
+/// What is added to the centres' bytes to make them unsigned.
+#[inline(always)]
+fn raise(cpu: ByteProducts) -> u8 {
+    cpu.greatest().div_ceil(2)
 }
 
 /// What is known of a vector as it enters a product.
@@ -36,18 +42,19 @@ impl Facts {
         Self { squared_norm: row.squared_norm(), step: 1.0, error: 0.0, sum: 0 }
     }
 
-    /// Writes `vector` as signed bytes, each with the bits of `flip` flipped.
+    /// Writes `vector` as whole numbers from `-reach` to `reach`, each plus `raise`, in bytes.
     #[inline(always)]
-    fn rounded(vector: &[f32], flip: u8, out: &mut [f32]) -> Self {
+    fn rounded(vector: &[f32], (reach, raise): (u8, u8), out: &mut [f32]) -> Self {
         // Adding this rounds to a whole number, and leaves that number in the low bits.
         const ROUND: f32 = 1.5 * (1 << 23) as f32;
         let largest = vector.iter().fold(0, |largest, x| x.abs().to_bits().max(largest));
-        let step = (f32::from_bits(largest) / 127.0).max(f32::MIN_POSITIVE);
+        let step = (f32::from_bits(largest) / f32::from(reach)).max(f32::MIN_POSITIVE);
         let inverse = 1.0 / step;
         let (mut sum, mut squares) = (0, 0);
         for (out, x) in bytemuck::cast_slice_mut::<_, u8>(out).iter_mut().zip(vector) {
             let whole = (x * inverse + ROUND).to_bits().wrapping_sub(ROUND.to_bits()) as i32;
-            (*out, sum, squares) = (whole as u8 ^ flip, sum + whole, squares + whole * whole);
+            (*out, sum, squares) =
+                ((whole as u8).wrapping_add(raise), sum + whole, squares + whole * whole);
         }
         let missed = |x: f32, _| (x - (x * inverse + ROUND - ROUND) * step).powi(2);
         let error = sum_pairs(vector, vector, missed).sqrt();
@@ -62,6 +69,7 @@ pub struct Screened<'a> {
 }
 
 impl<'a> Screened<'a> {
+    /// `buffer` has served no other matrix, so the bytes that fill up a row's last word are zero.
     pub fn new(matrix: &Matrix, rows: &[Row<'a>], buffer: &'a mut Aligned) -> Self {
         let mut facts = vec![Facts::default(); rows.len()];
         if byte_products(matrix.width(), matrix.dense_width()).is_none() {
@@ -71,11 +79,11 @@ impl<'a> Screened<'a> {
             return Self { operands: rows.to_vec(), facts };
         }
         let words = matrix.width().div_ceil(4);
-        *buffer = Aligned::zeros(rows.len() * words);
+        buffer.grow(rows.len() * words);
         vectorized!(for ((facts, row), out) in
             facts.iter_mut().zip(rows).zip(buffer.chunks_mut(words))
         {
-            *facts = Facts::rounded(row.dense, 0, out);
+            *facts = Facts::rounded(row.dense, (127, 0), out);
             facts.squared_norm += Row::from_dense(row.unseen).squared_norm();
         });
         Self {
@@ -139,7 +147,7 @@ impl Screen {
                 Group { squared_norms, steps: [0.0; LINE], largest_norm: 0.0, largest_error: 0.0 };
             for (place, (centre, out)) in centres.iter().zip(rounded).enumerate() {
                 let facts = match bytes {
-                    Some(_) => Facts::rounded(centre, 0x80, out),
+                    Some(cpu) => Facts::rounded(centre, (raise(cpu) - 1, raise(cpu)), out),
                     None => Facts::exact(&Row::from_dense(centre)),
                 };
                 (group.squared_norms[place], group.steps[place]) = (facts.squared_norm, facts.step);
@@ -169,7 +177,7 @@ impl Screen {
     ) {
         let operands: Vec<_> = chosen.iter().map(|&i| rows.operands[i]).collect();
         match self.bytes {
-            Some(cpu) => multiply_bytes(cpu, &operands, &self.panels, groups, out),
+            Some(cpu) => cpu.multiply(&operands, &self.panels, groups, out),
             None => multiply(&operands, &self.panels, groups, out),
         }
     }
@@ -178,10 +186,9 @@ impl Screen {
     #[inline(always)]
     pub fn estimates(&self, rows: &Screened, i: usize, group: usize, products: &Line) -> Line {
         let (row, group, mut line) = (rows.facts[i], &self.groups[group], *products);
-        if self.bytes.is_some() {
-            // The centres' bytes were raised by 128 to make them unsigned.
+        if let Some(cpu) = self.bytes {
             for product in &mut line.0 {
-                *product = (product.to_bits() as i32 - 128 * row.sum) as f32;
+                *product = (product.to_bits() as i32 - i32::from(raise(cpu)) * row.sum) as f32;
             }
         }
         for c in 0..LINE {
