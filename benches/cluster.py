@@ -7,13 +7,26 @@ import json
 import os
 import secrets
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from measure import Sheaf, header, row, workload
 
 SVM = workload("svm")
+
+
+@contextmanager
+def loopback(sheaf: Sheaf) -> Iterator[tuple[list[str], list[int]]]:
+    """The options that run on a scheduler with two one-slot workers, and their process ids."""
+    os.environ["SHEAF_TOKEN"] = secrets.token_hex()
+    with ExitStack() as stack:
+        store = stack.enter_context(tempfile.TemporaryDirectory())
+        scheduler, url = stack.enter_context(sheaf.server("scheduler", "--port", "0"))
+        worker = ["worker", "--scheduler", url, "--slots", "1"]
+        workers = [stack.enter_context(sheaf.server(*worker))[0] for _ in range(2)]
+        yield ["--cluster", url, "--store", store], [scheduler, *workers]
 
 
 def cpu_so_far(pids: list[int]) -> float:
@@ -62,16 +75,10 @@ def estimates(sheaf: Sheaf, plan: Path) -> None:
 
 def main() -> None:
     sheaf = Sheaf.from_arguments(__doc__)
-    os.environ["SHEAF_TOKEN"] = secrets.token_hex()
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        scheduler, url = stack.enter_context(sheaf.server("scheduler", "--port", "0"))
-        worker = ["worker", "--scheduler", url, "--slots", "1"]
-        workers = [stack.enter_context(sheaf.server(*worker))[0] for _ in range(2)]
-        cluster = ["--cluster", url, "--store", str(scratch / "store")]
-        timings(sheaf, cluster, [scheduler, *workers])
+    with tempfile.TemporaryDirectory() as scratch, loopback(sheaf) as (cluster, servers):
+        timings(sheaf, cluster, servers)
         traffic(sheaf, cluster)
-        estimates(sheaf, scratch / "plan.json")
+        estimates(sheaf, Path(scratch) / "plan.json")
 
 
 if __name__ == "__main__":
