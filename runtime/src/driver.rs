@@ -23,9 +23,10 @@ const REMOTE_PARTITIONS_PER_SLOT: usize = 8;
 pub struct Driver<'a> {
     worker: Arc<Worker>,
     executor: &'a dyn Executor,
-    stage: Stage,
-    /// The last job that reads each table.
-    last_read: HashMap<NodeId, JobId>,
+    /// Tasks share it while they run. Between jobs it is changed in place.
+    stage: Arc<Stage>,
+    /// By node: the last job that reads that table.
+    last_read: Vec<JobId>,
     tallies: BTreeMap<UnitId, Tally>,
     stats: Vec<Stats>,
     choices: HashMap<UnitId, Choice>,
@@ -43,11 +44,7 @@ impl<'a> Driver<'a> {
             last_read: last_reads(&worker.plan),
             worker,
             executor,
-            stage: recalled.unwrap_or(Stage {
-                job: JobId(0),
-                tables: BTreeMap::new(),
-                parcels: BTreeMap::new(),
-            }),
+            stage: Arc::new(recalled.unwrap_or_default()),
             tallies: BTreeMap::new(),
             choices: HashMap::new(),
             workers: BTreeMap::new(),
@@ -66,7 +63,7 @@ impl<'a> Driver<'a> {
             running.upgrade().inspect(|worker| worker.stop(Error::new("cancelled")));
         }));
         for (at, job) in worker.plan.jobs.iter().enumerate() {
-            self.stage.job = JobId(at);
+            self.stage().job = JobId(at);
             progress.inspect(|progress| progress.start_job(&worker.plan, job));
             self.job(job, printer)?;
             progress.inspect(|progress| progress.end_job(&worker, &self.stage));
@@ -100,16 +97,24 @@ impl<'a> Driver<'a> {
                     tasks::gather(&worker, &self.stage, job, table, self.executor.machine())?;
                 self.choices.extend(gather.choices);
                 self.in_turn(Operator::Gather, gather.tasks)?;
-                self.stage.parcels.insert(self.stage.job, gather.parcels);
+                self.left_parcels(gather.parcels);
                 Ok(())
             }
             JobKind::Query => {
-                let queries = job.units.iter().flat_map(|unit| plan[*unit].nodes());
-                self.execute(Operator::Gather, queries.map(Task::Query).collect())
+                let queries: Vec<_> =
+                    job.units.iter().flat_map(|unit| plan[*unit].nodes()).collect();
+                if !self.executor.machine().is_cluster {
+                    worker.set_tap(output::tap(plan, self.stage.job, &queries));
+                }
+                self.execute(Operator::Gather, queries.into_iter().map(Task::Query).collect())
             }
             JobKind::Output(index) => {
-                let run = worker.start(Arc::new(self.stage.clone()));
-                let written = output::write(&run, &plan.outputs[index], printer);
+                let (run, output) = (worker.start(self.stage.clone()), &plan.outputs[index]);
+                let written = match worker.set_tap(None) {
+                    Some(tap) => output::finish_tapped(&run, &self.stage, output, tap),
+                    None => output::write(&run, output, printer),
+                };
+                let written = written.inspect_err(|error| printer.failed(output, error));
                 self.add(run.tallies());
                 run.notes.take().into_iter().for_each(|note| self.notes.add(note));
                 match written {
@@ -122,6 +127,15 @@ impl<'a> Driver<'a> {
                 Ok(())
             }
         }
+    }
+
+    fn stage(&mut self) -> &mut Stage {
+        Arc::make_mut(&mut self.stage)
+    }
+
+    fn left_parcels(&mut self, in_each_fold: usize) {
+        let stage = self.stage();
+        stage.parcels.insert(stage.job, in_each_fold);
     }
 
     /// When memory is short, the folds take turns, so that only one fold's states are loaded.
@@ -148,7 +162,7 @@ impl<'a> Driver<'a> {
         let Some(unit) = job.units.iter().chain(&job.derives).next() else { return Ok(()) };
         let folds = self.folds_of(*unit);
         self.in_turn(operator, (0..folds).map(|fold| Task::Reduce { fold }).collect())?;
-        self.stage.parcels.insert(self.stage.job, 1);
+        self.left_parcels(1);
         self.worker.store.free(self.stage.job, Holds::Partials)
     }
 
@@ -190,10 +204,10 @@ impl<'a> Driver<'a> {
         for (id, table) in made {
             self.folds = self.folds.max(table.folds.0.len());
             if self.worker.plan[id].kind == Kind::Scan {
-                let scan: &mut Table = Arc::make_mut(self.stage.tables.entry(id).or_default());
+                let scan: &mut Table = Arc::make_mut(self.stage().tables.entry(id).or_default());
                 scan.append(table.blocks);
             } else {
-                self.stage.tables.insert(id, Arc::new(table));
+                self.stage().tables.insert(id, Arc::new(table));
             }
         }
         Ok(())
@@ -234,21 +248,21 @@ impl<'a> Driver<'a> {
     }
 
     fn free(&mut self, job: &Job) -> Result<()> {
-        let store = &self.worker.store;
+        let (store, stage) = (&self.worker.store, Arc::make_mut(&mut self.stage));
         job.frees_blocks.iter().try_for_each(|made| store.free(*made, Holds::Blocks))?;
         for made in &job.frees_states {
-            self.stage.parcels.remove(made);
+            stage.parcels.remove(made);
             store.free(*made, Holds::States)?;
         }
-        let (now, last_read) = (self.stage.job, &self.last_read);
-        self.stage.tables.retain(|table, _| last_read.get(table).is_some_and(|last| *last > now));
+        let is_read_later = |table: &NodeId| self.last_read[table.0] > stage.job;
+        stage.tables.retain(|table, _| is_read_later(table));
         Ok(())
     }
 }
 
 /// The last job that needs to know each table's blocks, or its folds.
-fn last_reads(plan: &Plan) -> HashMap<NodeId, JobId> {
-    let mut last = HashMap::new();
+fn last_reads(plan: &Plan) -> Vec<JobId> {
+    let mut last = vec![JobId(0); plan.nodes.len()];
     for (at, job) in plan.jobs.iter().enumerate() {
         let nodes = job.units.iter().chain(&job.derives).flat_map(|unit| plan[*unit].nodes());
         let own = match job.kind {
@@ -258,7 +272,7 @@ fn last_reads(plan: &Plan) -> HashMap<NodeId, JobId> {
         };
         let read = nodes.flat_map(|id| plan[id].references()).chain(own);
         let tables = read.flat_map(|id| [plan.table_of(id), plan[id].split]).flatten();
-        last.extend(tables.map(|table| (table, JobId(at))));
+        tables.for_each(|table| last[table.0] = JobId(at));
     }
     last
 }

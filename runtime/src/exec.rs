@@ -138,14 +138,14 @@ impl JobExec {
     /// The tasks of one partition run one after another.
     pub fn new(
         operator: Operator,
-        stage: Stage,
+        stage: Arc<Stage>,
         partitions: &[&[Task]],
         worker: Arc<Worker>,
     ) -> Result<Self> {
         let rows: Vec<_> =
             partitions.iter().map(|tasks| Ok(vec![to_rows(tasks)?])).collect::<Result<_>>()?;
         let input = MemorySourceConfig::try_new_exec(&rows, SCHEMA.clone(), None)?;
-        let place = Place::Here(worker, Arc::new(stage));
+        let place = Place::Here(worker, stage);
         Ok(Self { operator, place, input, metrics: ExecutionPlanMetricsSet::new() })
     }
 

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Field, Schema, SchemaRef};
-use sheaf_compiler::plan::{Destination, Output};
-use sheaf_files::{WriteOptions, Writer, write_whole};
-use sheaf_steps::operator::{Error, Note, Result, Table, in_order};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use sheaf_compiler::plan::{Destination, JobId, JobKind, Output};
+use sheaf_compiler::{NodeId, Plan};
+use sheaf_files::{WriteOptions, Writer, is_device, write_whole};
+use sheaf_steps::operator::{Error, Note, Result, in_order};
 
 use crate::Progress;
-use crate::worker::{Run, View};
+use crate::stage::Stage;
+use crate::worker::{Run, Tap, View};
 
 pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
 
@@ -35,15 +37,8 @@ pub trait Printer {
 }
 
 pub fn write(run: &Arc<Run>, output: &Output, printer: &mut dyn Printer) -> Result<()> {
-    hand_over(run, output, printer).inspect_err(|error| printer.failed(output, error))
-}
-
-fn hand_over(run: &Arc<Run>, output: &Output, printer: &mut dyn Printer) -> Result<()> {
-    let view = View::new(run.clone(), output.table, Vec::new());
-    let types = view.schema();
-    let fields = output.names.iter().zip(types.fields());
-    let fields = fields.map(|(name, field)| Field::new(name, field.data_type().clone(), true));
-    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    let (schema, view) =
+        (schema(run.plan(), output), View::new(run.clone(), output.table, Vec::new()));
     let named = |batch: Result<RecordBatch>| {
         let (_, columns, rows) = batch?.into_parts();
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
@@ -54,20 +49,64 @@ fn hand_over(run: &Arc<Run>, output: &Output, printer: &mut dyn Printer) -> Resu
     if let Some(Err(error)) = batches.peek() {
         return Err(Error::clone(error));
     }
-    match &output.to {
-        Destination::Table { path, escape_formulas } => {
-            let options = WriteOptions { escape_formulas: *escape_formulas };
-            let mut writer = Writer::create(path, schema.clone(), &options).map_err(Error::new)?;
+    match (create(output, &schema), &output.to) {
+        (Some(writer), _) => {
+            let mut writer = writer?;
             batches.try_for_each(|batch| writer.write(&batch?).map_err(Error::new))?;
-            let escaped = writer.finish().map_err(Error::new)?.escaped;
-            if escaped > 0 {
-                run.tell_of(output, Note::Count(ESCAPED.into(), escaped as usize));
-            }
-            Ok(())
+            finish(run, output, writer)
         }
-        Destination::Bytes { path } => batches.try_for_each(|batch| {
+        (_, Destination::Bytes { path }) => batches.try_for_each(|batch| {
             write_whole(path, batch?.column(0).as_binary::<i64>().value(0)).map_err(Error::new)
         }),
         _ => printer.take(output, schema.clone(), &mut batches),
     }
+}
+
+/// A tap for a job of one query, if the next job only writes that query's columns to a file, and is
+/// the last to read them.
+pub fn tap(plan: &Plan, job: JobId, queries: &[NodeId]) -> Option<Tap> {
+    let next = plan.jobs.get(job.0 + 1).filter(|next| next.frees_blocks.contains(&job))?;
+    let (JobKind::Output(index), [query]) = (next.kind, queries) else { return None };
+    let output = &plan.outputs[index];
+    let list = &plan[output.table];
+    // What is sent down a pipe cannot be taken back, if the query then fails.
+    let is_staged = matches!(&output.to, Destination::Table { path, .. } if !is_device(path));
+    let is_plain = list.split.is_none() && list.inputs.iter().all(|id| plan.is_in_table(*id));
+    (is_staged && is_plain && list.rows == Some(*query)).then_some(())?;
+    let schema = schema(plan, output);
+    Some(Tap { columns: list.inputs.clone(), writer: create(output, &schema)?, schema })
+}
+
+/// Ends a file that a tap has written, unless its query or one of its columns failed.
+pub fn finish_tapped(run: &Run, stage: &Stage, output: &Output, tap: Tap) -> Result<()> {
+    let table = run.plan().table_of(output.table).and_then(|id| stage.tables.get(&id));
+    let table = table.ok_or_else(|| Error::new("a table is missing"))?;
+    let of_column = |id: &NodeId| table.failed.iter().find(|(own, _)| own == id).map(|(_, e)| e);
+    match table.blocks[0].error.as_ref().or_else(|| tap.columns.iter().find_map(of_column)) {
+        Some(error) => Err(error.clone()),
+        None => finish(run, output, tap.writer?),
+    }
+}
+
+fn schema(plan: &Plan, output: &Output) -> SchemaRef {
+    let field = |(name, id): (&String, &NodeId)| {
+        Field::new(name, plan[*id].data_type.clone().unwrap_or(DataType::Null), true)
+    };
+    let fields = output.names.iter().zip(&plan[output.table].inputs).map(field);
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// `None` unless the output is a table in a file.
+fn create(output: &Output, schema: &SchemaRef) -> Option<Result<Writer>> {
+    let Destination::Table { path, escape_formulas } = &output.to else { return None };
+    let options = WriteOptions { escape_formulas: *escape_formulas };
+    Some(Writer::create(path, schema.clone(), &options).map_err(Error::new))
+}
+
+fn finish(run: &Run, output: &Output, writer: Writer) -> Result<()> {
+    let escaped = writer.finish().map_err(Error::new)?.escaped;
+    if escaped > 0 {
+        run.tell_of(output, Note::Count(ESCAPED.into(), escaped as usize));
+    }
+    Ok(())
 }

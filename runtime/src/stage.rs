@@ -16,7 +16,7 @@ use crate::cache::Remark;
 const SPANS: usize = 16;
 
 /// What all the tasks of one DataFusion plan have in common.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Stage {
     pub job: JobId,
     /// The tables that have been made or passed over. A scan that is not here is read from files.

@@ -42,13 +42,13 @@ pub struct Gather {
 
 pub fn gather(
     worker: &Arc<Worker>,
-    stage: &Stage,
+    stage: &Arc<Stage>,
     job: &Job,
     id: NodeId,
     machine: Machine,
 ) -> Result<Gather> {
     let (plan, table) = (&worker.plan, &stage.tables[&id]);
-    let run = worker.start(Arc::new(stage.clone()));
+    let run = worker.start(stage.clone());
     let folds = table.folds.count();
     let (mut tasks, mut choices, mut parcels) = (Vec::new(), Vec::new(), 0);
     for unit in job.units.iter().map(|unit| &plan[*unit]) {

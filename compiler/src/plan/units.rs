@@ -18,9 +18,11 @@ use crate::rules::{Rooted, Rule};
 const FOLDS: usize = 5;
 const BYTES_PER_NUMBER: f64 = 4.0;
 
-/// Loops that each make a table run in waves of about this many rows, so that a wave's tables are
+/// Queries that each make a table run in waves of about this many rows, so that a wave's tables are
 /// read and dropped before the next wave. A wave still has a few tasks for every slot.
-const WAVE_ROWS: f64 = 32e6;
+const WAVE_ROWS: f64 = 4e6;
+/// The same for loops over a graph, whose tables are narrow.
+const LOOP_WAVE_ROWS: f64 = 32e6;
 const WAVE_TASKS_PER_SLOT: usize = 4;
 
 /// For each node, the units that a reader of it reads.
@@ -122,10 +124,14 @@ fn group(plan: &mut Plan, drafts: &[&Draft]) -> Sources {
         let what = (node.kind, origin.op.name.as_str(), origin.step, settings);
         let key = (draft.owner, what, table, inputs.clone());
         let mut wave = 0;
-        if node.kind.is_table() && origin.properties.loops {
+        let read = node.inputs.iter().filter_map(|list| plan.table_of(*list));
+        let rows = read.map(|table| drafts[table.0].size).reduce(f64::max);
+        if node.kind.is_table() && (origin.properties.loops || rows.is_some()) {
+            let most = if origin.properties.loops { LOOP_WAVE_ROWS } else { WAVE_ROWS };
+            let rows = draft.size.max(rows.unwrap_or(0.0));
             let before = rows_before.entry(key.clone()).or_insert(0.0);
-            wave = (*before / WAVE_ROWS) as usize;
-            *before += draft.size.min(WAVE_ROWS / (WAVE_TASKS_PER_SLOT * plan.slots) as f64);
+            wave = (*before / most) as usize;
+            *before += rows.min(most / (WAVE_TASKS_PER_SLOT * plan.slots) as f64);
         }
         let (unit, members) = groups.entry((key, wave)).or_insert_with(|| {
             let units = &mut plan.units;

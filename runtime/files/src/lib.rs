@@ -28,6 +28,6 @@ pub use format::Format;
 pub use options::ReadOptions;
 pub use recent::forget_opened;
 pub use source::{BLOCK_ROWS, Block, Source, describe};
-pub use storage::{Folder, Listing, Root, matches, resolved, write_whole};
+pub use storage::{Folder, Listing, Root, is_device, matches, resolved, write_whole};
 pub use stream::{Stream, as_read};
 pub use write::{WriteOptions, Writer, Written};

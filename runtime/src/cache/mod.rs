@@ -32,6 +32,7 @@ use self::record::{Address, Shelf};
 pub use self::remarks::Remark;
 pub use self::slot::Slot;
 pub use self::survey::survey;
+pub use self::worth::is_worth_keeping;
 
 const DEFAULT_LIMIT: u64 = 10_000_000_000;
 

@@ -66,6 +66,11 @@ fn earned(work: Duration) -> usize {
     (work / SHARE).as_nanos() as usize
 }
 
+/// Whether some work has earned the keeping of so many bytes.
+pub fn is_worth_keeping(bytes: usize, work: Duration) -> bool {
+    BYTE_COST * bytes <= earned(work).max(ALLOWANCE)
+}
+
 /// `None` if that is more than `most`.
 fn cost<'a>(mut arrays: impl ExactSizeIterator<Item = &'a ArrayRef>, most: usize) -> Option<usize> {
     let fixed = Some(ARRAY_COST * arrays.len()).filter(|cost| *cost <= most)?;
@@ -115,7 +120,7 @@ impl Keeper {
     pub fn keep_remote(&self, place: (&Stage, &dyn Store), tasks: &[Task], done: &Done) {
         let Some((_, effort)) = done.by.as_ref().filter(|_| !tasks.is_empty()) else { return };
         let work = Duration::from_secs_f64(effort.seconds);
-        let is_little = BYTE_COST * effort.stored as usize <= earned(work).max(ALLOWANCE);
+        let is_little = is_worth_keeping(effort.stored as usize, work);
         for (task, report) in tasks.iter().zip(&done.reports) {
             report.remarks.iter().for_each(|remark| self.hear(remark.clone()));
             // A query's blocks are fetched only once they are known to be worth it.

@@ -121,13 +121,12 @@ impl Progress {
     }
 
     /// Called before the job's states are freed.
-    pub(crate) fn end_job(&self, worker: &Arc<Worker>, stage: &Stage) {
+    pub(crate) fn end_job(&self, worker: &Arc<Worker>, stage: &Arc<Stage>) {
         let (plan, mut state) = (&worker.plan, lock(&self.state));
         let job = &plan.jobs[stage.job.0];
         let made = || job.units.iter().chain(&job.derives).flat_map(|unit| plan[*unit].nodes());
         state.board.end_job(made());
-        let (run, scores) =
-            (worker.start(Arc::new(stage.clone())), state.board.scores_among(made()));
+        let (run, scores) = (worker.start(stage.clone()), state.board.scores_among(made()));
         let in_folds = |id: NodeId| {
             let (folds, run) = (folds_of(plan, stage, id), &run);
             (0..folds).filter_map(move |at| {

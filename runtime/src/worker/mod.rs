@@ -17,6 +17,7 @@ mod sink;
 mod source;
 mod sum;
 mod tally;
+mod tap;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -40,6 +41,7 @@ pub use self::query::View;
 pub use self::resident::Resident;
 pub use self::sum::is_summed;
 pub use self::tally::Tally;
+pub use self::tap::Tap;
 use crate::cache::Remark;
 use crate::stage::{Report, Stage, Task};
 use crate::store::{Entry, Holds, Key, Parcel, Store};
@@ -62,6 +64,7 @@ pub struct Worker {
     states: Mutex<HashMap<(JobId, usize), Arc<States>>>,
     programs: program::Cache,
     caching: caching::Caching,
+    tap: Mutex<Option<Tap>>,
     /// Set if someone is watching the run.
     pub progress: OnceLock<Arc<Progress>>,
     /// Why no further task should start.
@@ -146,6 +149,7 @@ impl Worker {
             states: Mutex::default(),
             programs: program::Cache::default(),
             caching: caching::Caching::Off,
+            tap: Mutex::default(),
             progress: OnceLock::new(),
             stopped: OnceLock::new(),
         })
@@ -226,7 +230,7 @@ impl Worker {
 }
 
 impl Run {
-    fn plan(&self) -> &Plan {
+    pub fn plan(&self) -> &Plan {
         &self.worker.plan
     }
 

@@ -28,8 +28,7 @@ impl Resident {
     pub fn new(plan: Plan, registry: &Registry, config: Config) -> Result<Self> {
         let worker =
             Arc::new(Worker::new(plan, registry, Arc::new(Memory::new(usize::MAX)), config)?);
-        let mut stage =
-            Stage { job: JobId(0), tables: Default::default(), parcels: Default::default() };
+        let mut stage = Stage::default();
         for (at, job) in worker.plan.jobs.iter().enumerate() {
             stage.job = JobId(at);
             let run = worker.start(Arc::new(stage.clone()));

@@ -1,6 +1,7 @@
 //! Stores a query's rows in blocks of a fixed length, however they were batched.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::{cast, concat};
@@ -9,9 +10,13 @@ use sheaf_compiler::NodeId;
 use sheaf_compiler::plan::Kind;
 use sheaf_steps::operator::{BLOCK_ROWS, Error, Result, Sink};
 
-use super::Run;
+use super::{Run, lock};
+use crate::cache::is_worth_keeping;
 use crate::stage::Block;
 use crate::store::{Holds, Parcel};
+
+/// A tapped query's blocks are stored too, for the cache, up to this many bytes or while they are worth it.
+const FEW_BYTES: usize = 8 << 20;
 
 pub struct Blocks<'a> {
     run: &'a Run,
@@ -21,11 +26,15 @@ pub struct Blocks<'a> {
     /// For each part, the rows that do not yet fill a block, and how many they are.
     pending: BTreeMap<usize, (Vec<RecordBatch>, usize)>,
     blocks: Vec<Block>,
+    start: Instant,
+    /// Those of the blocks so far, if all of them are in the store.
+    stored_bytes: Option<usize>,
 }
 
 impl<'a> Blocks<'a> {
     pub fn new(run: &'a Run, query: NodeId, carried: Vec<NodeId>) -> Self {
-        Self { run, query, carried, pending: BTreeMap::new(), blocks: Vec::new() }
+        let (pending, blocks) = Default::default();
+        Self { run, query, carried, pending, blocks, start: Instant::now(), stored_bytes: Some(0) }
     }
 
     pub fn finish(mut self) -> Result<Vec<Block>> {
@@ -43,13 +52,11 @@ impl<'a> Blocks<'a> {
         let plan = self.run.plan();
         let width = batches[0].num_columns();
         let own = width.checked_sub(self.carried.len()).ok_or_else(too_few)?;
-        let fields = self.run.worker.table_columns[self.query.0].iter().filter_map(|id| match plan
-            [*id]
-            .kind
-        {
+        let field = |id: &NodeId| match plan[*id].kind {
             Kind::Field(index) => Some((*id, index)),
             _ => None,
-        });
+        };
+        let fields = self.run.worker.table_columns[self.query.0].iter().filter_map(field);
         let columns: Vec<(NodeId, usize)> =
             fields.chain(self.carried.iter().copied().zip(own..)).collect();
         let column = |(id, index): (NodeId, usize)| {
@@ -62,16 +69,15 @@ impl<'a> Blocks<'a> {
         let columns: Vec<_> =
             columns.into_par_iter().with_min_len(8).map(column).collect::<Result<_>>()?;
         let parcel: Parcel = columns.into_iter().collect();
-        let place = (self.query.0, self.blocks.len());
-        self.blocks.push(Block {
-            place,
-            order: None,
-            part,
-            rows,
-            bytes: parcel.bytes(),
-            error: None,
-        });
-        self.run.leave(Holds::Blocks, place, parcel)
+        let (place, bytes) = ((self.query.0, self.blocks.len()), parcel.bytes());
+        self.blocks.push(Block { place, part, rows, bytes, ..Block::default() });
+        if let Some(tap) = &mut *lock(&self.run.worker.tap) {
+            tap.write(&parcel, rows);
+            let may_be_kept =
+                |all: &usize| *all <= FEW_BYTES || is_worth_keeping(*all, self.start.elapsed());
+            self.stored_bytes = self.stored_bytes.map(|all| all + bytes).filter(may_be_kept);
+        }
+        self.stored_bytes.map_or(Ok(()), |_| self.run.leave(Holds::Blocks, place, parcel))
     }
 }
 

@@ -26,8 +26,8 @@ pub(crate) use list::list;
 pub use list::{matches, resolved};
 pub use listing::Listing;
 pub use root::Root;
-pub use staged::write_whole;
-pub(crate) use staged::{Staged, is_device};
+pub(crate) use staged::Staged;
+pub use staged::{is_device, write_whole};
 
 /// A file as it was when it was listed.
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]

@@ -16,7 +16,7 @@ pub fn write_whole(path: &str, bytes: &[u8]) -> Result<()> {
 }
 
 /// Whether the path is something to write into, such as a terminal or a pipe, rather than a file to replace.
-pub(crate) fn is_device(path: &str) -> bool {
+pub fn is_device(path: &str) -> bool {
     // These are links, which may well lead to a file that the shell has opened.
     let is_descriptor =
         ["/dev/stdout", "/dev/stderr"].contains(&path) || path.starts_with("/dev/fd/");

@@ -1,6 +1,7 @@
 //! Writes tables. The bytes depend only on the rows, never on the threads or on how the rows were batched.
 
 mod delimited;
+mod parquet;
 mod regrouped;
 
 use std::io::Write;
@@ -13,12 +14,13 @@ use arrow::json::WriterBuilder;
 use arrow::json::writer::LineDelimited;
 use rayon::prelude::*;
 
+use self::parquet::Parquet;
 use crate::columns::{cast_batch, portable};
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::storage::Staged;
 use delimited::Delimited;
-use regrouped::{Parquet, Regrouped};
+use regrouped::Regrouped;
 
 /// Text is encoded in parallel, in slices of about this many cells.
 const SLICE_CELLS: usize = 8192;

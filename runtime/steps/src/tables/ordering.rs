@@ -1,9 +1,11 @@
 //! Orders and deals the rows of columns that are whole in memory.
 
 use arrow::array::{Array, ArrayRef, BinaryArray, UInt32Array};
-use arrow::compute::{SortColumn, concat, take};
+use arrow::compute::{SortColumn, SortOptions, concat, take};
+use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::hash_utils::{QualityRandomState, create_hashes};
+use datafusion::common::utils::normalize_float_zero;
 use itertools::Itertools;
 use rayon::prelude::*;
 
@@ -11,22 +13,36 @@ use super::sort::order::{MOST_ROWS, sorted};
 use crate::fail;
 use crate::operator::Result;
 
+/// Turns rows into bytes that compare as the rows do.
+pub struct Keys(RowConverter);
+
+impl Keys {
+    pub fn new<'a>(columns: impl Iterator<Item = (&'a DataType, SortOptions)>) -> Result<Self> {
+        let fields = columns.map(|(of, options)| SortField::new_with_options(of.clone(), options));
+        Ok(Self(RowConverter::new(fields.collect())?))
+    }
+
+    pub fn encode(&self, columns: &[ArrayRef]) -> Result<BinaryArray> {
+        let columns = columns.iter().map(normalize_float_zero).collect_vec();
+        Ok(self.0.convert_columns(&columns)?.try_into_binary()?)
+    }
+}
+
 /// The rows' places in the order of their keys. Ties keep their order.
 pub fn order(keys: &[SortColumn], rows: usize) -> Result<UInt32Array> {
     let Ok(count) = u32::try_from(rows) else { fail!("{rows} rows are too many to order at once") };
     if keys.is_empty() {
         return Ok(UInt32Array::from_iter_values(0..count));
     }
-    let field = |key: &SortColumn| {
-        SortField::new_with_options(key.values.data_type().clone(), key.options.unwrap_or_default())
-    };
-    let converter = RowConverter::new(keys.iter().map(field).collect())?;
+    let converter = Keys::new(
+        keys.iter().map(|key| (key.values.data_type(), key.options.unwrap_or_default())),
+    )?;
     let encode = |first: usize| {
         let some = keys.iter().map(|key| key.values.slice(first, MOST_ROWS.min(rows - first)));
-        converter.convert_columns(&some.collect_vec())?.try_into_binary()
+        converter.encode(&some.collect_vec())
     };
     let firsts = (0..rows).into_par_iter().step_by(MOST_ROWS);
-    let encoded: Vec<BinaryArray> = firsts.map(encode).collect::<Result<_, _>>()?;
+    let encoded: Vec<BinaryArray> = firsts.map(encode).collect::<Result<_>>()?;
     let places = sorted(&encoded.iter().collect_vec()).into_par_iter().map(|entry| entry.place());
     Ok(places.map(|(batch, row)| (batch * MOST_ROWS + row) as u32).collect::<Vec<_>>().into())
 }

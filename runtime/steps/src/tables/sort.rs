@@ -8,15 +8,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow::array::{ArrayRef, BinaryArray, RecordBatch, Scalar};
 use arrow::compute::kernels::cmp::lt;
 use arrow::compute::{SortOptions, filter_record_batch};
-use arrow::datatypes::FieldRef;
-use arrow::row::{RowConverter, SortField};
-use datafusion::common::utils::normalize_float_zero;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::syntax::TokenKind;
 use sheaf_compiler::{Diagnostic, Lowered, Lowering, Operator, Param, Step, Type};
 
 use self::runs::{Runs, Unsorted, Wanted};
+use super::ordering::Keys;
 use super::pass_through;
 use crate::expr::{self, Atom, Place};
 use crate::operator::{
@@ -132,16 +130,11 @@ impl Operator for Sort {
 impl Query for Sort {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
         let table = &*input.tables[0];
-        let field = |(field, order): (&FieldRef, &Order)| {
-            let options = SortOptions::new(order.descending, order.nulls_first);
-            SortField::new_with_options(field.data_type().clone(), options)
-        };
-        let fields = table.schema().fields().iter().zip(&self.orders).map(field).collect();
-        let converter = RowConverter::new(fields)?;
+        let options = self.orders.iter().map(|it| SortOptions::new(it.descending, it.nulls_first));
+        let keys = Keys::new(table.schema().fields().iter().map(|f| f.data_type()).zip(options))?;
         let keyed = |batch: RecordBatch| {
             let (own, carried) = batch.columns().split_at(table.own());
-            let own: Vec<_> = own.iter().map(normalize_float_zero).collect();
-            let keys: ArrayRef = Arc::new(converter.convert_columns(&own)?.try_into_binary()?);
+            let keys: ArrayRef = Arc::new(keys.encode(own)?);
             batch_of([&[keys], carried].concat(), batch.num_rows())
         };
         match self.first {

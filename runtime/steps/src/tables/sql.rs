@@ -25,7 +25,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Frame, QueryTable};
 use sheaf_compiler::{
-    Diagnostic, Lowered, Lowering, Operator, Param, Step, Type, types, unique_name,
+    Diagnostic, Lowered, Lowering, Operator, Param, Properties, Step, Type, types, unique_name,
 };
 
 use super::engine::{self, Source};
@@ -111,6 +111,7 @@ struct Named {
 
 impl Operator for Sql {
     const NAME: &'static str = "sql";
+    const PROPERTIES: Properties = Properties::FUSES;
 
     fn label(&self) -> String {
         self.text.label()

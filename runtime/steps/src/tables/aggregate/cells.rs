@@ -11,7 +11,7 @@ use arrow::compute::{
 use arrow::datatypes::{DataType, UInt64Type};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::GroupsAccumulatorAdapter;
-use datafusion::physical_expr::aggregate::LoweredAggregate;
+use datafusion::physical_expr::aggregate::{AggregateFunctionExpr, LoweredAggregate};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -85,8 +85,11 @@ fn lowered(call: &CheckedCall) -> Result<&LoweredAggregate> {
     Ok(call.program.compiled()?.aggregate()?)
 }
 
-fn accumulator(call: &LoweredAggregate) -> Result<Box<dyn GroupsAccumulator>> {
-    let function = call.aggregate.clone();
+pub fn has_small_state(function: &AggregateFunctionExpr) -> bool {
+    SMALL.contains(&function.fun().name())
+}
+
+pub fn accumulator(function: Arc<AggregateFunctionExpr>) -> Result<Box<dyn GroupsAccumulator>> {
     Ok(match function.groups_accumulator_supported() {
         true => function.create_groups_accumulator()?,
         false => Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator())),
@@ -98,7 +101,7 @@ impl Aggregation {
         let is_small = |call: &CheckedCall| -> Result<bool> {
             let LoweredAggregate { aggregate, order_bys, .. } = lowered(call)?;
             let is_plain = !call.program.compiled()?.is_distinct() && order_bys.is_empty();
-            Ok(is_plain && SMALL.contains(&aggregate.fun().name()))
+            Ok(is_plain && has_small_state(aggregate))
         };
         self.calls.all.iter().all(|call| is_small(call) == Ok(true))
     }
@@ -186,7 +189,7 @@ impl Aggregation {
         let one = |call: &CheckedCall| {
             let own;
             (own, partials) = partials.split_at(lowered(call)?.aggregate.state_fields()?.len());
-            let mut accumulator = accumulator(lowered(call)?)?;
+            let mut accumulator = accumulator(lowered(call)?.aggregate.clone())?;
             accumulator.merge_batch(own, ids, count)?;
             Ok(accumulator)
         };
@@ -264,7 +267,7 @@ fn accumulated(
     if program.is_distinct() {
         filter = Some(first_of_each(&values[..own], ids, filter)?);
     }
-    let mut accumulator = accumulator(call)?;
+    let mut accumulator = accumulator(call.aggregate.clone())?;
     accumulator.update_batch(&values, ids, filter.as_ref(), count)?;
     Ok(accumulator)
 }

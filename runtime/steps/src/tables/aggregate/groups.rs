@@ -9,7 +9,6 @@ use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
-
 use sheaf_kernels::simd::vectorized;
 
 use crate::fail;

@@ -16,6 +16,7 @@ use sheaf_compiler::{
 };
 
 use self::cells::{Aggregation, Cells};
+pub(super) use self::cells::{accumulator, has_small_state};
 pub(super) use self::groups::interner;
 use self::subtotals::{Select, Subtotals};
 use crate::expr::{self, Atom, Call, Calls};

@@ -12,7 +12,6 @@ use arrow::compute::{FilterBuilder, filter_record_batch, take_arrays};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::{Operator, Properties};
-
 use sheaf_kernels::simd::vectorized;
 
 use super::cells::{Aggregation, Cells};

@@ -3,10 +3,11 @@
 
 mod quick;
 mod sorted;
+mod whole;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, StructArray};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -18,6 +19,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, col, lit};
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_planner::create_window_expr_with_name;
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::Column;
 use sheaf_compiler::{Cost, Lowered, Lowering, Operator, Over, Properties, Shape};
@@ -26,7 +28,7 @@ use super::pass_through;
 use super::sample::Number;
 use crate::expr::{self, Atom, Call, Calls, CheckedCall};
 use crate::fail;
-use crate::operator::{Batch, Block, Gather, Map, Outputs, Result, Rows, Runner, batch_of};
+use crate::operator::{Batch, Block, Gather, Map, Outputs, Record, Result, Rows, Runner, batch_of};
 
 pub fn operators() -> [Runner; 2] {
     [Runner::gather::<Windows>(), Runner::map::<HandOut>()]
@@ -51,7 +53,7 @@ pub(super) fn lower(cx: &mut Lowering, windows: &[Vec<Atom>]) -> Lowered<Vec<Col
     Ok(calls.all.iter().enumerate().map(hand_out).collect())
 }
 
-/// Its state has two columns for each call: its results in any order, and each row's place in those.
+/// Its state has two fields for each call: its results in any order, and each row's place in those.
 #[derive(Serialize, Deserialize)]
 struct Windows {
     calls: Calls,
@@ -104,10 +106,33 @@ impl Window {
         Ok(Self { call: *call, physical, data_type: checked.data_type.clone() })
     }
 
+    /// Whether it takes every row of its frame as it is.
+    fn is_plain(&self) -> bool {
+        let params = &self.call.params;
+        !params.distinct && params.filter.is_none() && params.null_treatment.is_none()
+    }
+
+    fn partition_keys(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        self.physical
+            .partition_by()
+            .iter()
+            .map(|key| Ok(expr::evaluate(key, rows, None)?))
+            .collect()
+    }
+
     fn sorts_like(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.call.params, &other.call.params);
         ours.partition_by == theirs.partition_by && ours.order_by == theirs.order_by
     }
+}
+
+fn block(rows: &dyn Rows, index: usize) -> Result<RecordBatch> {
+    let block = rows.block(index)?;
+    batch_of(block.list(0).iter().map(|column| column.array.clone()).collect(), block.rows)
+}
+
+fn fields(call: usize) -> [String; 2] {
+    [format!("results {call}"), format!("places {call}")]
 }
 
 impl Gather for Windows {
@@ -117,20 +142,23 @@ impl Gather for Windows {
         let windows: Vec<Window> =
             calls.map(|call| Window::new(call, &table.schema())).try_collect()?;
 
+        let of_whole = |window| {
+            whole::aggregate(window).map(|it| whole::evaluate(window, it, rows)).transpose()
+        };
+        let results: Vec<Result<_>> = windows.par_iter().map(of_whole).collect();
+        let mut results: Vec<Option<[ArrayRef; 2]>> = results.into_iter().try_collect()?;
         // Calls with the same partitions and order share one sort, whichever variant they are of.
-        let mut results: Vec<[ArrayRef; 2]> = Vec::new();
-        let mut places = vec![None; windows.len()];
-        while let Some(first) = places.iter().position(Option::is_none) {
+        while let Some(first) = results.iter().position(Option::is_none) {
             let alike = |at: &usize| *at == first || windows[*at].sorts_like(&windows[first]);
-            let alike = (first..windows.len()).filter(alike).collect_vec();
-            alike.iter().zip(results.len()..).for_each(|(at, place)| places[*at] = Some(place));
-            results.extend(table.evaluate(&alike.iter().map(|at| &windows[*at]).collect_vec())?);
+            let alike = results.iter().positions(Option::is_none).filter(alike).collect_vec();
+            let made = table.evaluate(&alike.iter().map(|at| &windows[*at]).collect_vec())?;
+            alike.into_iter().zip(made).for_each(|(at, made)| results[at] = Some(made));
         }
-        let mut results = places.into_iter().flatten().map(|place| results[place].clone());
+        let mut results = results.into_iter().flatten();
         batch.each(|variant| {
-            let own = results.by_ref().take(variant.op.calls.all.len()).flatten().collect_vec();
-            let rows = own[0].len();
-            Ok(Arc::new(StructArray::from(batch_of(own, rows)?)))
+            let calls = variant.op.calls.all.len();
+            let own = (0..calls).flat_map(fields).zip(results.by_ref().take(calls).flatten());
+            Ok(own.fold(Record::new(), |all, (name, array)| all.field(&name, array)).finish())
         })
     }
 }
@@ -145,8 +173,9 @@ operator!(HandOut, "window result", "hand out the results");
 impl Map for HandOut {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
         batch.each(|variant| {
-            let columns = &variant.states[0].array().as_struct().columns()[2 * variant.op.call..];
-            Ok(take(&columns[0], &take(&columns[1], block.array(0), None)?, None)?)
+            let [results, places] =
+                fields(variant.op.call).map(|name| variant.states[0].field(&name));
+            Ok(take(&results?, &take(&places?, block.array(0), None)?, None)?)
         })
     }
 }

@@ -18,7 +18,7 @@ use crate::operator::Result;
 /// None if it is not one of those.
 pub fn evaluate(window: &Window, part: &Partitions) -> Result<Option<ArrayRef>> {
     let params = &window.call.params;
-    if params.distinct || params.filter.is_some() || params.null_treatment.is_some() {
+    if !window.is_plain() {
         return Ok(None);
     }
     let values = || expr::evaluate(&window.physical.expressions()[0], &part.rows, None);

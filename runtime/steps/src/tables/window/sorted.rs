@@ -9,13 +9,11 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_empty_array};
 use arrow::compute::{SortColumn, cast, filter_record_batch, partition};
 use arrow::datatypes::SchemaRef;
-
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::super::ordering::{hashes, joined, order, take_all};
-use super::{Window, quick};
-use crate::expr;
+use super::{Window, block, quick};
 use crate::operator::{BLOCK_ROWS, Result, Rows, batch_of, compact, held_bytes};
 
 /// Sorting holds this many copies of a row, and these many bytes besides.
@@ -81,7 +79,7 @@ impl<'a> Table<'a> {
     fn deal(&self, window: &Window, passes: u8) -> Result<Vec<Vec<u8>>> {
         let of_block = |index| {
             let rows = block(self.rows, index)?;
-            let hashes = hashes(&partition_keys(window, &rows)?, rows.num_rows())?;
+            let hashes = hashes(&window.partition_keys(&rows)?, rows.num_rows())?;
             Ok(hashes.iter().map(|hash| (hash % u64::from(passes)) as u8).collect())
         };
         (0..self.rows.blocks()).into_par_iter().map(of_block).collect()
@@ -105,15 +103,6 @@ impl<'a> Table<'a> {
     }
 }
 
-fn block(rows: &dyn Rows, index: usize) -> Result<RecordBatch> {
-    let block = rows.block(index)?;
-    batch_of(block.list(0).iter().map(|column| column.array.clone()).collect(), block.rows)
-}
-
-fn partition_keys(window: &Window, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-    window.physical.partition_by().iter().map(|key| Ok(expr::evaluate(key, rows, None)?)).collect()
-}
-
 /// The ranges of equal rows.
 pub fn runs(keys: &[ArrayRef], rows: usize) -> Result<Vec<Range<usize>>> {
     match keys {
@@ -124,7 +113,7 @@ pub fn runs(keys: &[ArrayRef], rows: usize) -> Result<Vec<Range<usize>>> {
 
 /// The rows' order, and the sorted rows in parts of about a block.
 fn sort(rows: RecordBatch, window: &Window) -> Result<(UInt32Array, Vec<Partitions>)> {
-    let keys = partition_keys(window, &rows)?.into_iter();
+    let keys = window.partition_keys(&rows)?.into_iter();
     let mut keys = keys.map(|values| SortColumn { values, options: None }).collect_vec();
     let partitioning = keys.len();
     keys.extend(window.physical.order_by_columns(&rows)?);
