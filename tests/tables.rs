@@ -144,3 +144,41 @@ fn conditions_bind_as_in_sql() {
         assert_eq!(kept(format!("sql('select * from input where {plain}')")), expected, "{plain}");
     }
 }
+
+/// With no other reader, a query's rows go to the file as they are made.
+#[test]
+fn a_table_that_is_only_written_gives_the_same_file_or_none() {
+    let folder = folder_with(&[("one.csv", "a\n1\n")]);
+    let run = |pipeline: &str| sheaf(folder.path(), &["run", "-"], pipeline);
+    let file = |name: &str| std::fs::read(folder.path().join(name)).unwrap();
+    // Past the bytes that are stored in any case.
+    let rows = r#"rows = read("one.csv")
+        | sql("select value as id, 'a text of some length ' || value as text from range(300000)")"#;
+    for format in ["parquet", "csv", "arrow"] {
+        let sorted = format!("{rows} | sort(id desc)\nrows | write('a.{format}')");
+        run(&format!("{sorted}\nrows | write('b.{format}')")).ok();
+        run(&sorted).ok();
+        assert!(file(&format!("a.{format}")) == file(&format!("b.{format}")), "{format}");
+    }
+    let before = file("a.csv");
+    let late = "derive(big: id * 31000000000000)";
+    for steps in ["limit(299999)", "filter(big > 0) | limit(299999)"] {
+        let ran = run(&format!("{rows}\nrows | {late} | {steps} | write('a.csv')"));
+        assert!(ran.status == 1 && ran.err.contains("overflow"), "{steps}: {}", ran.err);
+        assert!(file("a.csv") == before, "{steps}");
+    }
+}
+
+#[test]
+fn a_long_sweep_of_queries_runs_in_waves() {
+    let folder = table();
+    let pipeline = "param k = range(0, 290, 10)
+        read('t.parquet') | derive(far: abs(id - $k)) | sort(far) | limit(1)";
+    let nearest = rows(folder.path(), pipeline).into_iter().map(|row| row["id"].as_i64().unwrap());
+    assert!(nearest.eq((0..300).step_by(10)));
+    sheaf(folder.path(), &["plan", "-", "--threads", "2", "-o", "p.json"], pipeline).ok();
+    let plan = json_file(folder.path().join("p.json"));
+    let sorts = plan["units"].as_array().unwrap().iter().filter(|unit| unit["kind"] == "reduce");
+    let variants: Vec<_> = sorts.map(|unit| unit["variants"].as_i64().unwrap()).collect();
+    assert_eq!(variants[..3], [14, 13, 3]);
+}

@@ -32,6 +32,9 @@ const TIED: &[&str] = &[
     "sum(n) over (partition by key)",
     "sum(n) filter (where x > 2) over (partition by key order by day)",
     "count(*) over ()",
+    "avg(x) over (partition by kind, n)",
+    "min(kind) over (partition by x)",
+    "median(n) over (partition by kind)",
 ];
 
 #[test]

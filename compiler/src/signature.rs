@@ -19,6 +19,8 @@ pub struct Step {
     pub is_source: bool,
     /// It may follow `best`, `fit` or `load`.
     pub reads_model: bool,
+    /// It shapes what a model learns from, so it would do nothing after one.
+    pub prepares: bool,
     /// Runs once per variant.
     pub lower: fn(&mut Lowering) -> Lowered,
     /// For a step that turns variants into one table: runs once, and asks for the variants.
@@ -32,7 +34,12 @@ impl Step {
         params: &'static [Param],
         lower: fn(&mut Lowering) -> Lowered,
     ) -> Self {
-        Self { name, help, params, is_source: false, reads_model: false, lower, collect: None }
+        let (is_source, reads_model, prepares) = (false, false, false);
+        Self { name, help, params, is_source, reads_model, prepares, lower, collect: None }
+    }
+
+    pub const fn preparing(self) -> Self {
+        Self { prepares: true, ..self }
     }
 }
 

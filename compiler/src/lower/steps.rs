@@ -217,6 +217,15 @@ impl<'a> Compiler<'a> {
                 "follow a model with `inspect` or `save`, or name it and use it in `predict`";
             return Err(Diagnostic::new(call.span, message, help).into());
         }
+        if let Some(fitted) =
+            input.and_then(|frame| frame.model.fitted.as_ref()).filter(|_| call.step.prepares)
+        {
+            let (step, model) = (call.step.name, &fitted.step);
+            let message =
+                format!("`{step}` would do nothing here, as `{model}` has already learned");
+            let help = format!("move it before `{model}`, or after `predictions`");
+            return Err(Diagnostic::new(call.span, message, help).into());
+        }
         let frame = input.cloned().unwrap_or_else(|| Frame::new(NodeId(0), Vec::new()));
         let (reads, step) = (Default::default(), call.step.name);
         let mut cx = Lowering { frame, by: None, compiler: self, call, step, assignment, reads };

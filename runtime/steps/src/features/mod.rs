@@ -29,32 +29,41 @@ use crate::Registry;
 use crate::operator::Runner;
 
 pub fn register(r: &mut Registry) {
-    r.add(scale::STEP, &[Runner::derive::<scale::Scaler>(), Runner::map::<scale::Scale>()]);
-    r.add(impute::STEP, &[Runner::derive::<impute::Mean>(), Runner::derive::<impute::Commonest>()]);
+    r.add(
+        scale::STEP.preparing(),
+        &[Runner::derive::<scale::Scaler>(), Runner::map::<scale::Scale>()],
+    );
+    r.add(
+        impute::STEP.preparing(),
+        &[Runner::derive::<impute::Mean>(), Runner::derive::<impute::Commonest>()],
+    );
     r.add_operators(&[Runner::map::<impute::FillNumbers>(), Runner::map::<impute::FillValues>()]);
     r.add(
-        normalize::STEP,
+        normalize::STEP.preparing(),
         &[Runner::map::<normalize::Lengths>(), Runner::map::<normalize::Divide>()],
     );
     r.add(
-        one_hot::STEP,
+        one_hot::STEP.preparing(),
         &[
             Runner::derive::<one_hot::Encoder>(),
             Runner::map::<one_hot::OneHot>(),
             Runner::derive::<one_hot::Names>(),
         ],
     );
-    r.add(target_encode::STEP, &target_encode::operators());
-    r.add(bin::STEP, &[Runner::gather::<bin::Edges>(), Runner::map::<bin::Bin>()]);
-    r.add(pca::STEP, &[Runner::gather::<pca::Decompose>(), Runner::map::<pca::Project>()]);
+    r.add(target_encode::STEP.preparing(), &target_encode::operators());
+    r.add(bin::STEP.preparing(), &[Runner::gather::<bin::Edges>(), Runner::map::<bin::Bin>()]);
     r.add(
-        polynomial::STEP,
+        pca::STEP.preparing(),
+        &[Runner::gather::<pca::Decompose>(), Runner::map::<pca::Project>()],
+    );
+    r.add(
+        polynomial::STEP.preparing(),
         &[Runner::map::<polynomial::Term>(), Runner::map::<polynomial::Expand>()],
     );
-    r.add(tokenize::STEP, &[Runner::map::<tokenize::Tokenize>()]);
-    r.add(tfidf::STEP, &tfidf::operators());
-    r.add(select_best::STEP, &select_best::operators());
-    r.add(best_subset::STEP, &[Runner::gather::<best_subset::Search>()]);
+    r.add(tokenize::STEP.preparing(), &[Runner::map::<tokenize::Tokenize>()]);
+    r.add(tfidf::STEP.preparing(), &tfidf::operators());
+    r.add(select_best::STEP.preparing(), &select_best::operators());
+    r.add(best_subset::STEP.preparing(), &[Runner::gather::<best_subset::Search>()]);
     r.add_operators(&[Runner::derive::<select_names::KeptNames>()]);
     r.add_operators(&[Runner::sum::<summary::SumMoments>(), Runner::sum::<summary::SumExtents>()]);
     r.add_operators(&[Runner::gather::<ranks::Ranks>(), Runner::sum::<categories::Tally>()]);

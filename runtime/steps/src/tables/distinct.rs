@@ -4,7 +4,7 @@ use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::{Lowered, Lowering, Operator, Param, Step, Type};
+use sheaf_compiler::{Lowered, Lowering, Param, Step, Type};
 
 use super::aggregate::interner;
 use super::{carried, pass_through};
@@ -34,13 +34,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
 #[derive(Serialize, Deserialize)]
 pub struct Distinct {}
 
-impl Operator for Distinct {
-    const NAME: &'static str = "distinct rows";
-
-    fn label(&self) -> String {
-        "first of equal rows".into()
-    }
-}
+operator!(Distinct, "distinct rows", "first of equal rows");
 
 impl Query for Distinct {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {

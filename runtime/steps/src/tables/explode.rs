@@ -4,7 +4,7 @@ use arrow::array::{Array, AsArray, UInt64Array};
 use arrow::compute::{cast, take, take_arrays};
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::{Lowered, Lowering, Operator, Param, Step, Type, types};
+use sheaf_compiler::{Lowered, Lowering, Param, Step, Type, types};
 
 use super::{carried, pass_through};
 use crate::operator::{BLOCK_ROWS, Query, QueryInput, Result, Sink, batch_of, in_order};
@@ -40,13 +40,7 @@ pub struct Explode {
     item: DataType,
 }
 
-impl Operator for Explode {
-    const NAME: &'static str = "explode";
-
-    fn label(&self) -> String {
-        "a row for each item".into()
-    }
-}
+operator!(Explode, "explode", "a row for each item");
 
 impl Query for Explode {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {

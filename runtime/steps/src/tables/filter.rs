@@ -9,7 +9,7 @@ pub const STEP: Step = Step::new(
     "Keeps the rows for which a condition is true. After `target`, it only thins the training rows.",
     &[Param::required("condition", Type::Expr, "such as `age >= 18 and city is not null`")],
     lower,
-);
+).preparing();
 
 fn lower(cx: &mut Lowering) -> Lowered {
     let atoms = expr::atoms(cx, cx.written("condition"))?;

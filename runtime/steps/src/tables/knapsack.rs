@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
-use arrow::compute::{CastOptions, cast_with_options, take};
+use arrow::compute::take;
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
@@ -14,6 +14,7 @@ use sheaf_compiler::{
 use sheaf_kernels::knapsack::{self, Amounts, Limits, MOST_STATES, Units, Unproved};
 
 use super::sample::number_rows;
+use crate::load::exactly;
 use crate::operator::{Batch, Block, Column, Error, Gather, Map, Outputs, Result, Rows, Runner};
 use crate::timeout::{self, Timeout};
 
@@ -123,18 +124,17 @@ fn amounts(column: &Column) -> Result<Amounts> {
     if let Some(row) = (0..column.array.len()).find(|row| column.array.is_null(*row)) {
         return Err(bad_row(column, row, "null"));
     }
-    let options = CastOptions { safe: false, ..CastOptions::default() };
     if column.array.data_type().is_integer() {
-        let whole = cast_with_options(&column.array, &DataType::Int64, &options);
+        let whole = exactly(&column.array, &DataType::Int64);
         let whole = whole.map_err(|_| too_large(column))?;
         return Ok(Amounts::Whole(whole.as_primitive::<Int64Type>().values().to_vec()));
     }
     // A short float is widened by its digits, or 0.1 would become 0.10000000149.
     let array = match column.array.data_type() {
-        DataType::Float32 => cast_with_options(&column.array, &DataType::Utf8View, &options)?,
+        DataType::Float32 => exactly(&column.array, &DataType::Utf8View)?,
         _ => column.array.clone(),
     };
-    let real = cast_with_options(&array, &DataType::Float64, &options)?;
+    let real = exactly(&array, &DataType::Float64)?;
     let real = real.as_primitive::<Float64Type>().values();
     match real.iter().position(|amount| !amount.is_finite()) {
         Some(row) => Err(bad_row(column, row, &real[row].to_string())),

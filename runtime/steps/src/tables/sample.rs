@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray, UInt64Array};
 use arrow::datatypes::{DataType, UInt64Type};
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::QueryTable;
-use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Param, Properties, Step, Type};
+use sheaf_compiler::{Lowered, Lowering, NodeId, Param, Properties, Step, Type};
 use sheaf_kernels::random::Random;
 
 use crate::operator::{
@@ -19,7 +19,8 @@ pub const STEP: Step = Step::new(
     "Keeps each row with the given chance. After `target`, it only thins the training rows.",
     &[Param::required("fraction", Type::SHARE, "about what share of the rows to keep")],
     lower,
-);
+)
+.preparing();
 
 fn lower(cx: &mut Lowering) -> Lowered {
     let position = match &cx.frame.model.split {
@@ -46,13 +47,7 @@ pub fn draw(cx: &mut Lowering, position: NodeId, fraction: f64) {
 #[derive(Serialize, Deserialize)]
 pub struct Number {}
 
-impl Operator for Number {
-    const NAME: &'static str = "number rows";
-
-    fn label(&self) -> String {
-        "number the rows".into()
-    }
-}
+operator!(Number, "number rows", "number the rows");
 
 impl Query for Number {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
@@ -76,14 +71,7 @@ pub struct Draw {
     seed: u64,
 }
 
-impl Operator for Draw {
-    const NAME: &'static str = "draw";
-    const PROPERTIES: Properties = Properties { never_fails: true, ..Properties::FUSES };
-
-    fn label(&self) -> String {
-        "draw rows".into()
-    }
-}
+operator!(Draw, "draw", "draw rows", Properties { never_fails: true, ..Properties::FUSES });
 
 impl Map for Draw {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {

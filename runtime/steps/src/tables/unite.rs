@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options, take};
+use arrow::compute::take;
 use arrow::datatypes::DataType;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Frame, QueryTable};
-use sheaf_compiler::{Lowered, Lowering, Operator, types};
+use sheaf_compiler::{Lowered, Lowering, types};
 
 use super::axes::Axes;
+use crate::load::exactly;
 use crate::operator::{Query, QueryInput, Result, Sink, Table, batch_of, in_order};
 
 /// Moves the frame to the rows of `frames`, with a leading column for each of `axes`. If they
@@ -86,13 +87,7 @@ pub struct Unite {
     are_variants: bool,
 }
 
-impl Operator for Unite {
-    const NAME: &'static str = "unite";
-
-    fn label(&self) -> String {
-        "one table".into()
-    }
-}
+operator!(Unite, "unite", "one table");
 
 impl Query for Unite {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
@@ -121,13 +116,12 @@ impl Unite {
         at: usize,
         axes: &'a [ArrayRef],
     ) -> impl Iterator<Item = Result<RecordBatch>> + 'a {
-        let exact = CastOptions { safe: false, ..Default::default() };
         in_order(table).map(move |batch| {
             let batch = batch?;
             let rows = batch.num_rows();
             let mut own = vec![None; self.types.len()];
             for (array, &place) in batch.columns().iter().zip(&self.places[at]) {
-                own[place] = Some(cast_with_options(array, &self.types[place], &exact)?);
+                own[place] = Some(exactly(array, &self.types[place])?);
             }
             let repeated = UInt32Array::from_value(at as u32, rows);
             let mut columns: Vec<_> =

@@ -186,13 +186,7 @@ pub struct Select {
     columns: Vec<usize>,
 }
 
-impl Operator for Select {
-    const NAME: &'static str = "select subtotals";
-
-    fn label(&self) -> String {
-        "each filter's share".into()
-    }
-}
+operator!(Select, "select subtotals", "each filter's share");
 
 impl Derive for Select {
     fn derive(batch: &Batch<Self>) -> Outputs {
