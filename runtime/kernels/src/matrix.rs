@@ -208,6 +208,8 @@ impl Matrix {
                 Dense::Bytes { .. } => &buffer[place * stride..][..width],
                 Dense::Floats(floats) => &floats[row * width..][..width],
             };
+            // Scattered rows would each keep their reader waiting. The CPU follows a long row itself.
+            prefetch(bytemuck::cast_slice(&dense[..width.min(2 * LINE)]));
             let (columns, values) = self.sparse.row(row);
             Row { dense, columns, values, unseen: self.unseen.row(row).1 }
         };

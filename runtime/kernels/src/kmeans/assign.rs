@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::screen::Screened;
 use super::{Centres, Nearest};
-use crate::matrix::{Matrix, Row};
+use crate::matrix::Matrix;
 use crate::simd::{Aligned, LINE, at_most, dispatch, least, set_bits};
 use crate::vectorized;
 
@@ -93,21 +93,20 @@ fn assign_piece(
     [floats, bytes, products, estimates]: &mut [Aligned; 4],
 ) {
     let opens: Vec<_> = sets.iter_mut().map(|bounds| vectorized!(bounds.loosen())).collect();
-    // A row that no set has in doubt is not read, and stays empty.
-    let mut is_open = vec![false; piece.len()];
-    opens.iter().flatten().for_each(|&i| is_open[i] = true);
-    let wanted: Vec<_> = (0..piece.len()).filter(|&i| is_open[i]).collect();
-    let mut rows = vec![Row::default(); piece.len()];
-    for (&i, row) in wanted.iter().zip(matrix.read(wanted.iter().map(|i| piece.start + i), floats))
-    {
-        rows[i] = row;
-    }
-    let (rows, screened) = (&rows, &Screened::new(matrix, &rows, bytes));
+    let wanted = match &opens[..] {
+        [only] => only.clone(),
+        _ => {
+            let mut is_open = vec![false; piece.len()];
+            opens.iter().flatten().for_each(|&i| is_open[i] = true);
+            (0..piece.len()).filter(|&i| is_open[i]).collect()
+        }
+    };
+    let rows = &matrix.read(wanted.iter().map(|i| piece.start + i), floats);
+    let screened = &Screened::new(matrix, (rows, &wanted), bytes);
     for (Bounds { centres, nearest, lower }, open) in sets.into_iter().zip(&opens) {
         estimates.grow(lower.len() * LINE);
-        let upper = vec![f32::INFINITY; rows.len()];
+        let upper = vec![f32::INFINITY; piece.len()];
         dispatch(Piece {
-            rows,
             screened,
             open,
             centres,
@@ -123,7 +122,6 @@ fn assign_piece(
 
 /// Some rows and one set of centres.
 struct Piece<'a> {
-    rows: &'a [Row<'a>],
     screened: &'a Screened<'a>,
     /// The rows whose centre is in doubt.
     open: &'a [usize],
@@ -236,7 +234,8 @@ impl Piece<'_> {
             let (i, mut best) = rivals[0];
             if rivals.len() > 1 || self.goal == Goal::Distance {
                 for (_, rival) in rivals.iter_mut() {
-                    rival.squared_distance = centres.squared_distance(&self.rows[i], rival.centre);
+                    rival.squared_distance =
+                        centres.squared_distance(self.screened.row(i), rival.centre);
                 }
                 let order = |rival: &Nearest| (rival.squared_distance.to_bits(), rival.centre);
                 best = rivals.iter().map(|rival| rival.1).min_by_key(order).unwrap_or(best);

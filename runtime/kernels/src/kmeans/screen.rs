@@ -62,21 +62,32 @@ impl Facts {
     }
 }
 
-/// Rows, ready to be screened.
+/// Some rows of a piece, ready to be screened.
 pub struct Screened<'a> {
-    operands: Vec<Row<'a>>,
+    /// For each of those rows, by its number in the piece: where it is in the lists below.
+    places: Vec<u32>,
+    rows: &'a [Row<'a>],
+    /// The rows as bytes, if the product takes those.
+    rounded: Vec<Row<'a>>,
     facts: Vec<Facts>,
 }
 
 impl<'a> Screened<'a> {
+    /// `numbers` are the rows' own in their piece, and rise.
     /// `buffer` has served no other matrix, so the bytes that fill up a row's last word are zero.
-    pub fn new(matrix: &Matrix, rows: &[Row<'a>], buffer: &'a mut Aligned) -> Self {
+    pub fn new(
+        matrix: &Matrix,
+        (rows, numbers): (&'a [Row<'a>], &[usize]),
+        buffer: &'a mut Aligned,
+    ) -> Self {
+        let mut places = vec![0; numbers.last().map_or(0, |last| last + 1)];
+        numbers.iter().zip(0..).for_each(|(&i, place)| places[i] = place);
         let mut facts = vec![Facts::default(); rows.len()];
         if byte_products(matrix.width(), matrix.dense_width()).is_none() {
             vectorized!(for (facts, row) in facts.iter_mut().zip(rows) {
                 *facts = Facts::exact(row);
             });
-            return Self { operands: rows.to_vec(), facts };
+            return Self { places, rows, rounded: Vec::new(), facts };
         }
         let words = matrix.width().div_ceil(4);
         buffer.grow(rows.len() * words);
@@ -86,10 +97,19 @@ impl<'a> Screened<'a> {
             *facts = Facts::rounded(row.dense, (127, 0), out);
             facts.squared_norm += Row::from_dense(row.unseen).squared_norm();
         });
-        Self {
-            operands: buffer.chunks(words).take(rows.len()).map(Row::from_dense).collect(),
-            facts,
-        }
+        let rounded = buffer.chunks(words).take(rows.len()).map(Row::from_dense).collect();
+        Self { places, rows, rounded, facts }
+    }
+
+    #[inline(always)]
+    pub fn row(&self, i: usize) -> &Row<'a> {
+        &self.rows[self.places[i] as usize]
+    }
+
+    #[inline(always)]
+    fn operand(&self, i: usize) -> (&Row<'a>, Facts) {
+        let place = self.places[i] as usize;
+        (self.rounded.get(place).unwrap_or(&self.rows[place]), self.facts[place])
     }
 }
 
@@ -175,7 +195,7 @@ impl Screen {
         groups: Range<usize>,
         out: &mut Aligned,
     ) {
-        let operands: Vec<_> = chosen.iter().map(|&i| rows.operands[i]).collect();
+        let operands: Vec<_> = chosen.iter().map(|&i| *rows.operand(i).0).collect();
         match self.bytes {
             Some(cpu) => cpu.multiply(&operands, &self.panels, groups, out),
             None => multiply(&operands, &self.panels, groups, out),
@@ -185,7 +205,7 @@ impl Screen {
     /// Row `i`'s squared distances to the centres of a group, from its products with them.
     #[inline(always)]
     pub fn estimates(&self, rows: &Screened, i: usize, group: usize, products: &Line) -> Line {
-        let (row, group, mut line) = (rows.facts[i], &self.groups[group], *products);
+        let (row, group, mut line) = (rows.operand(i).1, &self.groups[group], *products);
         if let Some(cpu) = self.bytes {
             for product in &mut line.0 {
                 *product = (product.to_bits() as i32 - i32::from(raise(cpu)) * row.sum) as f32;
@@ -200,7 +220,7 @@ impl Screen {
 
     #[inline(always)]
     pub fn doubt(&self, rows: &Screened, i: usize, group: usize) -> Doubt {
-        let (operand, row, group) = (&rows.operands[i], rows.facts[i], &self.groups[group]);
+        let ((operand, row), group) = (rows.operand(i), &self.groups[group]);
         let roundings = (operand.dense.len() + operand.values.len() + 32) as f32 * f32::EPSILON;
         Doubt {
             squared: roundings * (row.squared_norm + group.largest_norm),
