@@ -1,6 +1,5 @@
 //! Dates and times as people write them.
 
-use arrow::datatypes::Date32Type;
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
@@ -42,7 +41,10 @@ impl Moment {
             _ => None,
         };
         let numeric = separator == other_separator && separator != b' ';
-        let certain = |year, month, day| (days(year, month, day), days(year, month, day));
+        let certain = |year, month, day| {
+            let days = days(year, month, day);
+            (days, days)
+        };
         let (day_first, month_first) = match (first, second, third) {
             (Part::Digits(year, 4), Part::Digits(month, ..=2), Part::Digits(day, ..=2))
                 if numeric =>
@@ -94,7 +96,7 @@ impl Moment {
 }
 
 fn days(year: u32, month: u32, day: u32) -> Option<i32> {
-    NaiveDate::from_ymd_opt(year as i32, month, day).map(Date32Type::from_naive_date)
+    NaiveDate::from_ymd_opt(year as i32, month, day).map(|date| date.to_epoch_days())
 }
 
 #[derive(Clone, Copy)]
