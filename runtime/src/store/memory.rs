@@ -124,6 +124,11 @@ impl Store for Memory {
         Ok(())
     }
 
+    fn release(&self, key: Key) {
+        let mut shelf = lock(&self.shelf);
+        shelf.bytes -= shelf.entries.remove(&key).map_or(0, |(_, bytes)| bytes);
+    }
+
     fn spare(&self) -> usize {
         self.budget.saturating_sub(lock(&self.shelf).bytes)
     }

@@ -34,6 +34,9 @@ pub trait Store: Send + Sync {
     /// Drops all that a job left of one kind.
     fn free(&self, job: JobId, holds: Holds) -> Result<()>;
 
+    /// Hears that an entry will not be read again, unless its task is run again.
+    fn release(&self, key: Key);
+
     /// The bytes of its budget that it is not using.
     fn spare(&self) -> usize;
 

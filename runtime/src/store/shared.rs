@@ -110,6 +110,10 @@ impl Store for Shared {
         self.folder.delete_prefix(&prefix(job, holds)).map_err(Error::new)
     }
 
+    fn release(&self, key: Key) {
+        lock(&self.kept).remove(&key);
+    }
+
     fn spare(&self) -> usize {
         self.room.0.load(Relaxed)
     }

@@ -29,7 +29,7 @@ use arrow::array::ArrayRef;
 use datafusion::execution::TaskContext;
 use serde::Deserialize;
 use sheaf_compiler::merge::Audience;
-use sheaf_compiler::plan::{JobId, Kind, UnitId};
+use sheaf_compiler::plan::{Job, JobId, Kind, UnitId};
 use sheaf_compiler::{NodeId, Plan};
 use sheaf_files::Source;
 use sheaf_steps::Registry;
@@ -232,6 +232,15 @@ impl Worker {
 impl Run {
     pub fn plan(&self) -> &Plan {
         &self.worker.plan
+    }
+
+    fn job(&self) -> &Job {
+        &self.plan().jobs[self.stage.job.0]
+    }
+
+    /// The job's sums, gathers or queries.
+    fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.job().units.iter().flat_map(|unit| self.plan()[*unit].nodes())
     }
 
     fn check_not_stopped(&self) -> Result<()> {

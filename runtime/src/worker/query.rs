@@ -1,5 +1,7 @@
 //! The task of a query, and the tables that it reads.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -16,13 +18,16 @@ use super::sink::Blocks;
 use super::source::Source;
 use super::{Run, Tally, lock};
 use crate::stage::{Block, Table};
+use crate::store::{Holds, Key};
 
 impl Run {
     pub(super) fn query(self: &Arc<Self>, id: NodeId, context: &Arc<TaskContext>) -> Result<Table> {
         let (plan, start) = (self.plan(), Instant::now());
         let tables = plan.query_tables(id, &self.worker.table_columns[id.0]);
         let carried = tables.iter().flat_map(|(_, carried)| carried).copied().collect();
-        let view = |(list, carried)| Arc::new(View::new(self.clone(), list, carried));
+        let is_alone = tables.len() == 1 && self.nodes().nth(1).is_none();
+        let view =
+            |(list, carried)| Arc::new(View { is_alone, ..View::new(self.clone(), list, carried) });
         let views: Vec<Arc<View>> = tables.into_iter().map(view).collect();
         let in_every_fold = |state: &NodeId| {
             let split = plan[*state].split.and_then(|split| self.stage.tables.get(&split));
@@ -76,6 +81,9 @@ pub struct View {
     schema: SchemaRef,
     program: Arc<Program>,
     pieces: Pieces,
+    /// Whether nothing else in its job reads a table, and whether it reads each piece only once.
+    is_alone: bool,
+    reads_once: AtomicBool,
     /// A carried column that fails is passed on as nulls, and then fails only those that read it.
     /// This has its earliest piece that failed.
     failed: Mutex<Vec<(NodeId, usize, Error)>>,
@@ -107,6 +115,8 @@ impl View {
             carried,
             schema,
             pieces,
+            is_alone: false,
+            reads_once: false.into(),
             failed: Mutex::default(),
         }
     }
@@ -147,6 +157,11 @@ impl operator::Table for View {
         }
     }
 
+    fn drop_as_read(&self) {
+        // Under a split, a block may be a piece of several folds.
+        self.reads_once.store(self.is_alone && self.run.plan()[self.list].split.is_none(), Relaxed);
+    }
+
     fn pieces_ahead(&self) -> usize {
         let row_bytes = 8 * self.schema.fields().len();
         let bytes = match &self.pieces {
@@ -166,7 +181,17 @@ impl operator::Table for View {
             }
             Pieces::Stored(blocks) => {
                 let (block, fold) = &blocks[piece];
-                Box::new(std::iter::once(self.batch(piece, Source::stored(block), *fold)))
+                let batch = self.batch(piece, Source::stored(block), *fold);
+                if self.reads_once.load(Relaxed) {
+                    for &job in &self.run.job().frees_blocks {
+                        self.run.worker.store.release(Key {
+                            job,
+                            holds: Holds::Blocks,
+                            place: block.place,
+                        });
+                    }
+                }
+                Box::new(std::iter::once(batch))
             }
         }
     }

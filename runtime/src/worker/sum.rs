@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use arrow::array::ArrayRef;
 use rayon::prelude::*;
-use sheaf_compiler::plan::{Job, JobKind, Kind};
+use sheaf_compiler::plan::{JobKind, Kind};
 use sheaf_compiler::{NodeId, Over};
 use sheaf_steps::operator::{Error, Folds, Keys, Result, State};
 
@@ -29,14 +29,6 @@ pub fn is_summed(kind: Kind, folds: &Folds, fold: Option<usize>, part: usize) ->
 }
 
 impl Run {
-    fn job(&self) -> &Job {
-        &self.plan().jobs[self.stage.job.0]
-    }
-
-    fn sums(&self) -> impl Iterator<Item = NodeId> {
-        self.job().units.iter().flat_map(|unit| self.plan()[*unit].nodes())
-    }
-
     /// Gives the piece's blocks, if it read a piece of a scan.
     pub(super) fn pass(&self, span: usize, fold: Option<usize>) -> Result<Option<(NodeId, Table)>> {
         let (plan, job) = (self.plan(), self.job());
@@ -46,7 +38,7 @@ impl Run {
             Some(table) => is_summed(plan[*sum].kind, &table.folds, fold, table.part_of(span)),
             None => true,
         };
-        let sums: Vec<NodeId> = self.sums().filter(is_mine).collect();
+        let sums: Vec<NodeId> = self.nodes().filter(is_mine).collect();
         let program = self.program(&[&sums[..], &job.keeps].concat());
         let sources: Box<dyn Iterator<Item = Source>> = match table {
             Some(table) => {

@@ -13,7 +13,7 @@ use arrow::datatypes::{
 use sheaf_compiler::types;
 use sheaf_kernels::block::{self, Affine, Feature, Numbers, Values};
 use sheaf_kernels::features::rowwise;
-use sheaf_kernels::simd::vectorized;
+use sheaf_kernels::vectorized;
 
 use crate::fail;
 use crate::operator::{Block, Column, Error, Result, Rows, State};
@@ -220,16 +220,13 @@ fn first_odd<T: Copy + Into<f64>>(numbers: &[T], nulls: Nulls) -> Option<f64> {
     let takes_nan = nulls == Nulls::AsNan;
     let is_odd = |x: f64| (x.abs() == f64::INFINITY) | (x.is_nan() & !takes_nan);
     // Folding without an early exit lets the common case vectorize.
-    let any = vectorized(
-        #[inline(always)]
-        || {
-            let mut any = false;
-            for x in numbers {
-                any |= is_odd((*x).into());
-            }
-            any
-        },
-    );
+    let any = vectorized!({
+        let mut any = false;
+        for x in numbers {
+            any |= is_odd((*x).into());
+        }
+        any
+    });
     any.then(|| numbers.iter().map(|x| (*x).into()).find(|x| is_odd(*x))).flatten()
 }
 

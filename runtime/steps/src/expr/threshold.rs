@@ -9,7 +9,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
-use sheaf_kernels::simd::vectorized;
+use sheaf_kernels::vectorized;
 
 /// True for keys from `low` to `high`, or for all others.
 pub(super) struct Threshold {
@@ -42,18 +42,15 @@ impl Threshold {
         let (whole, rest) = keys.as_chunks::<64>();
         let mut last = [0; 64];
         last[..rest.len()].copy_from_slice(rest);
-        vectorized(
-            #[inline(always)]
-            || {
-                for (word, keys) in words.iter_mut().zip(whole.iter().chain([&last])) {
-                    let mut bits = 0;
-                    for (at, key) in keys.iter().enumerate() {
-                        bits |= u64::from(key.wrapping_sub(low) as u64 <= span) << at;
-                    }
-                    *word = (bits ^ flip).to_le();
+        vectorized!({
+            for (word, keys) in words.iter_mut().zip(whole.iter().chain([&last])) {
+                let mut bits = 0;
+                for (at, key) in keys.iter().enumerate() {
+                    bits |= u64::from(key.wrapping_sub(low) as u64 <= span) << at;
                 }
-            },
-        );
+                *word = (bits ^ flip).to_le();
+            }
+        });
         let bits = BooleanBuffer::new(words.into(), 0, keys.len());
         Arc::new(BooleanArray::new(bits, column.nulls().cloned()))
     }
@@ -83,16 +80,13 @@ fn values<T: ArrowNativeType>(column: &ArrayRef) -> ScalarBuffer<T> {
 
 fn narrowed(wide: &[i128]) -> Option<Vec<i64>> {
     let mut narrow = vec![0; wide.len()];
-    let lost = vectorized(
-        #[inline(always)]
-        || {
-            let mut lost = 0;
-            for (key, value) in narrow.iter_mut().zip(wide) {
-                *key = *value as i64;
-                lost |= (*value >> 64) as i64 ^ (*key >> 63);
-            }
-            lost
-        },
-    );
+    let lost = vectorized!({
+        let mut lost = 0;
+        for (key, value) in narrow.iter_mut().zip(wide) {
+            *key = *value as i64;
+            lost |= (*value >> 64) as i64 ^ (*key >> 63);
+        }
+        lost
+    });
     (lost == 0).then_some(narrow)
 }

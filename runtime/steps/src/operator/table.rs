@@ -36,6 +36,10 @@ pub trait Table: Send + Sync {
 
     fn batches(&self, piece: usize) -> Box<dyn Iterator<Item = Result<RecordBatch>> + '_>;
 
+    /// Promises that no piece will be read twice. Rows that nothing else reads then leave the store
+    /// as they are read, so that a copy of them takes no more memory.
+    fn drop_as_read(&self);
+
     fn read(&self, piece: usize) -> Result<Vec<RecordBatch>> {
         self.batches(piece).collect()
     }

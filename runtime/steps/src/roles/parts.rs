@@ -143,6 +143,7 @@ impl Query for Arrange {
         let copies = state.number::<u32>("copies")? as usize;
         let mut waiting: Vec<Waiting> = (0..names.len()).map(|_| Waiting::default()).collect();
         let mut first = 0;
+        input.tables[0].drop_as_read();
         for (at, batch) in in_order(input.tables[0].as_ref()).enumerate() {
             let batch = Arc::new(batch?);
             for start in (0..copies).map(|copy| copy * parts.len() / copies + first) {

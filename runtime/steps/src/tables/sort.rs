@@ -151,6 +151,7 @@ fn all_rows(
     out: &mut dyn Sink,
 ) -> Result<()> {
     let memory = MemoryConsumer::new("sort").register(input.context.memory_pool());
+    input.tables[0].drop_as_read();
     let (mut held, mut runs) = (Unsorted::default(), None);
     for batch in in_order_with(&*input.tables[0], |batch| compacted(keyed(batch)?)) {
         held.push(batch?);

@@ -48,6 +48,14 @@ impl Moving {
     /// Adds some rows, or with a `sign` of -1 takes them out.
     #[inline]
     pub fn shift(&mut self, values: &Worked, rows: Range<usize>, sign: i64) -> Result<()> {
+        if let (Numbers::Float(all), None, 1) = (&values.numbers, values.nulls, sign) {
+            let mut tally = self.finite;
+            all[rows.clone()].iter().for_each(|value| tally.add_float(*value, 0.0));
+            if tally.floats().0.is_finite() {
+                self.finite = Tally { count: tally.count + rows.len() as i64, ..tally };
+                return Ok(());
+            }
+        }
         let mut overflowed = false;
         for row in rows.filter(|row| values.nulls.is_none_or(|nulls| nulls.is_valid(*row))) {
             self.finite.count += sign;

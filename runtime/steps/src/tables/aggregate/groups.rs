@@ -9,7 +9,7 @@ use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
-use sheaf_kernels::simd::vectorized;
+use sheaf_kernels::vectorized;
 
 use crate::fail;
 use crate::operator::{BLOCK_ROWS, Result, schema_of};
@@ -108,10 +108,7 @@ impl Words {
     }
 
     fn pack_lanes<const N: usize>(&mut self, lanes: &[u32]) -> Option<()> {
-        vectorized(
-            #[inline(always)]
-            || self.pack_rows::<N>(lanes),
-        )
+        vectorized!(self.pack_rows::<N>(lanes))
     }
 
     #[inline(always)]

@@ -12,7 +12,7 @@ use arrow::compute::{FilterBuilder, filter_record_batch, take_arrays};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::{Operator, Properties};
-use sheaf_kernels::simd::vectorized;
+use sheaf_kernels::vectorized;
 
 use super::cells::{Aggregation, Cells};
 use crate::expr::all_true;
@@ -101,10 +101,7 @@ impl Subtotals {
             failures.extend(mask.failed.clone().map(|error| (Culprit::Masks(1 << bit), error)));
             masks.push(all_true([&mask.array], block.rows));
         }
-        let mut patterns = UInt64Array::from(vectorized(
-            #[inline(always)]
-            || patterns(&masks, block.rows),
-        ));
+        let mut patterns = UInt64Array::from(vectorized!(patterns(&masks, block.rows)));
         if let Some(wanted) = self.few_wanted(&masks, block.rows) {
             let filter = FilterBuilder::new(&wanted.into()).optimize().build();
             inputs = inputs.iter().map(|input| filter.filter(input)).collect::<Result<_, _>>()?;

@@ -3,16 +3,21 @@
 
 use std::collections::VecDeque;
 
-use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch};
-use arrow::compute::interleave;
+use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, UInt32Array};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::{interleave, take};
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::super::ordering::joined;
 use super::order::{self, Entry};
 use crate::operator::{BLOCK_ROWS, Result, Scratch, Spilled, batch_of, compact, held_bytes};
 
 /// The most runs that are merged at once.
 const FAN_IN: usize = 32;
+
+/// Sorted rows are picked at most this many bytes at a time, so that their reader can work meanwhile.
+const WAVE_BYTES: usize = 128 << 20;
 
 pub type Give<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
 
@@ -42,7 +47,7 @@ pub struct Wanted {
 impl Wanted {
     /// All the rows without their keys, for a sort that may hold `room` bytes.
     pub fn all(room: usize) -> Self {
-        let wave_bytes = room / 8;
+        let wave_bytes = WAVE_BYTES.min(room / 8);
         Self { rows: usize::MAX, has_keys: false, batch_bytes: wave_bytes, wave_bytes }
     }
 
@@ -74,36 +79,53 @@ impl Unsorted {
         let column = |at| self.batches.iter().map(|batch| batch.column(at).clone()).collect();
         let mut columns: Vec<Vec<ArrayRef>> =
             (usize::from(!wanted.has_keys)..first.num_columns()).map(column).collect();
+        let lengths = self.batches.iter().map(RecordBatch::num_rows);
+        let starts = OffsetBuffer::<i64>::from_lengths(lengths);
         // Picking rows also costs a little for each batch that they might come from.
         let longest = BLOCK_ROWS * self.batches.len().div_ceil(1024);
         let row_bytes = self.bytes.div_ceil(self.rows);
         let length = (wanted.batch_bytes / row_bytes).clamp(64, longest);
         drop(self);
-        let waves = order.chunks(length * (wanted.wave_bytes / row_bytes / length).max(1));
-        for (left, wave) in (0..waves.len()).rev().zip(waves) {
-            let places = |part: &[Entry]| part.iter().map(|entry| entry.place()).collect_vec();
-            let picks: Vec<_> = wave.par_chunks(length).map(places).collect();
-            // A column at a time, so that more of it is in the cache. In the last wave, the next
-            // column then takes over its memory.
-            let pick = |column: &mut Vec<ArrayRef>| {
-                let arrays = column.iter().map(AsRef::as_ref).collect_vec();
-                let picked =
-                    picks.par_iter().map(|picks| Ok(compact(&interleave(&arrays, picks)?)));
-                let picked = picked.collect();
-                if left == 0 {
-                    column.clear();
-                }
-                picked
+        // Values of one width are picked about twice as fast from one array.
+        columns.par_iter_mut().try_for_each(|column| {
+            if column[0].data_type().is_primitive() || column[0].as_string_view_opt().is_some() {
+                *column = vec![joined(column)?];
+            }
+            Result::<()>::Ok(())
+        })?;
+        for wave in order.chunks(length * (wanted.wave_bytes / row_bytes / length).max(1)) {
+            let number = |entry: &Entry| {
+                let (batch, row) = entry.place();
+                starts[batch] as u32 + row as u32
+            };
+            let part = |entries| {
+                (entries, UInt32Array::from_iter_values(<[_]>::iter(entries).map(number)))
+            };
+            let parts: Vec<_> = wave.par_chunks(length).map(part).collect();
+            // A column at a time, so that more of it is in the cache.
+            let of_column = |column: &Vec<ArrayRef>| {
+                parts.par_iter().map(|(entries, numbers)| pick(column, entries, numbers)).collect()
             };
             let picked: Vec<Vec<ArrayRef>> =
-                columns.par_iter_mut().map(pick).collect::<Result<_>>()?;
-            for (at, picks) in picks.iter().enumerate() {
+                columns.par_iter().map(of_column).collect::<Result<_>>()?;
+            for (at, (entries, _)) in parts.iter().enumerate() {
                 let arrays = picked.iter().map(|column| column[at].clone());
-                give(batch_of(arrays.collect(), picks.len())?)?;
+                give(batch_of(arrays.collect(), entries.len())?)?;
             }
         }
         Ok(())
     }
+}
+
+/// Some rows of a column that is whole or in batches. `numbers` are their places in the whole.
+fn pick(column: &[ArrayRef], entries: &[Entry], numbers: &UInt32Array) -> Result<ArrayRef> {
+    Ok(compact(&match column {
+        [whole] => take(whole, numbers, None)?,
+        batches => interleave(
+            &batches.iter().map(AsRef::as_ref).collect_vec(),
+            &entries.iter().map(|entry| entry.place()).collect_vec(),
+        )?,
+    }))
 }
 
 /// Sorted runs on disk, in the order in which their rows came.
