@@ -182,3 +182,24 @@ fn a_long_sweep_of_queries_runs_in_waves() {
     let variants: Vec<_> = sorts.map(|unit| unit["variants"].as_i64().unwrap()).collect();
     assert_eq!(variants[..3], [14, 13, 3]);
 }
+
+#[test]
+fn a_join_of_many_columns_equals_one_of_few() {
+    let header = (0..200).map(|at| format!("c{at}")).collect::<Vec<_>>().join(",");
+    let line = |row: usize| (0..200).map(|at| (row * (at + 1)).to_string()).collect::<Vec<_>>();
+    let folder = folder_with_lines("t.csv", &header, (1..7).map(|row| line(row).join(",")));
+    for how in ["inner", "left", "right", "full", "semi", "anti"] {
+        let joined = |columns: &str| {
+            let pipeline = format!(
+                "t = read('t.csv') | select({columns})
+                 t | join(t, on: left.c0 = right.c1, how: '{how}')"
+            );
+            rows(folder.path(), &pipeline)
+        };
+        let (many, few) = (joined("all()"), joined("c0, c1, c199"));
+        assert_eq!(many.len(), few.len(), "{how}");
+        for (many, few) in many.iter().zip(&few) {
+            assert!(few.as_object().unwrap().iter().all(|(name, value)| many[name] == *value));
+        }
+    }
+}

@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use rayon::prelude::*;
 use sheaf_compiler::types;
 use sheaf_files::Source;
 use sheaf_runtime::{Error, Result};
@@ -46,11 +47,15 @@ pub fn columns(source: &Source, target: &str) -> Result<Vec<Column>> {
     let mut columns: Vec<Column> = schema.fields().iter().map(new).collect();
     let all: Vec<usize> = (0..columns.len()).collect();
     let counted_rows = (COUNTED_CELLS / all.len()).max(200);
-    for piece in 0..source.pieces() {
-        for block in source.read(piece, &all).map_err(Error::new)? {
-            for (column, array) in columns.iter_mut().zip(block.map_err(Error::new)?.columns) {
-                let most = if column.name == target { usize::MAX } else { counted_rows };
-                column.observe(&array.map_err(Error::new)?, most)?;
+    let read = |piece| source.read(piece, &all)?.collect::<Result<Vec<_>, _>>();
+    for pieces in (0..source.pieces()).collect::<Vec<_>>().chunks(rayon::current_num_threads()) {
+        let pieces: Vec<_> = pieces.par_iter().copied().map(read).collect();
+        for blocks in pieces {
+            for block in blocks.map_err(Error::new)? {
+                columns.par_iter_mut().zip(block.columns).try_for_each(|(column, array)| {
+                    let most = if column.name == target { usize::MAX } else { counted_rows };
+                    column.observe(&array.map_err(Error::new)?, most)
+                })?;
             }
         }
     }

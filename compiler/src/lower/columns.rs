@@ -38,12 +38,20 @@ impl Frame {
         }
     }
 
+    /// [`Self::find`] for so many `names`. Every variant may ask, so only many get an index.
+    pub fn finder<'a>(
+        &'a self,
+        names: usize,
+    ) -> impl Fn(&str, Span) -> Result<&'a Column, Diagnostic> {
+        let indexed = self.columns.iter().filter(|_| names > SEARCHED);
+        let exact: HashMap<&str, &Column> = indexed.map(|c| (&*c.name, c)).collect();
+        move |name, span| exact.get(name).map_or_else(|| self.find(name, span), |found| Ok(*found))
+    }
+
     /// The columns that a name, a selector or a list of them picks, each once.
     pub fn pick(&self, value: &Value) -> Result<Vec<Column>, Diagnostic> {
-        // Every variant comes through here, so the index is only built for a long list of names.
         let leaves = value.leaves();
-        let indexed = self.columns.iter().filter(|_| leaves.len() > SEARCHED);
-        let exact: HashMap<&str, &Column> = indexed.map(|c| (&*c.name, c)).collect();
+        let find = self.finder(leaves.len());
         let mut picked = Vec::new();
         for leaf in leaves {
             match (&leaf.kind, leaf.text()) {
@@ -51,10 +59,7 @@ impl Frame {
                 (ValueKind::Selector(selector), _) => {
                     picked.extend(self.select(selector, leaf.span)?);
                 }
-                (_, Some(name)) => picked.push(match exact.get(name) {
-                    Some(column) => column,
-                    None => self.find(name, leaf.span)?,
-                }),
+                (_, Some(name)) => picked.push(find(name, leaf.span)?),
                 _ => {
                     let message = format!("`{leaf}` is not a column");
                     return Err(Diagnostic::new(leaf.span, message, "put its name in backticks"));

@@ -1,5 +1,6 @@
 //! JSON Lines: an object per line. The columns are all the keys, in the order in which they first appear.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use arrow::error::ArrowError;
 use arrow::json::ReaderBuilder;
 use indexmap::IndexMap;
 use itertools::Itertools;
+use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
 use crate::cell::{Conventions, Declared, Evidence, Kind};
@@ -212,7 +214,12 @@ struct Observer<'a> {
 }
 
 impl Observer<'_> {
+    #[inline]
     fn saw<E: de::Error>(&mut self, shape: Shape) -> Result<(), E> {
+        if matches!((&*self.shape, &shape), (Shape::Number(known), Shape::Number(size)) if size <= known)
+        {
+            return Ok(());
+        }
         self.shape
             .merge(shape)
             .map_err(|cause| E::custom(format!("`{}`: {cause}", self.key.escape_debug())))
@@ -268,10 +275,11 @@ impl<'de> Visitor<'de> for Observer<'_> {
     }
 
     fn visit_str<E: de::Error>(mut self, value: &str) -> Result<(), E> {
+        if matches!(self.shape, Shape::Text(None)) {
+            return Ok(());
+        }
         let is_iso = match value.as_bytes() {
-            [_, _, _, _, b'-', _, _, b'-', _, _, time @ ..]
-                if !matches!(self.shape, Shape::Text(None)) =>
-            {
+            [_, _, _, _, b'-', _, _, b'-', _, _, time @ ..] => {
                 time.is_empty() || string_to_datetime(&chrono::Utc, value).is_ok()
             }
             _ => false,
@@ -295,19 +303,26 @@ impl<'de> Visitor<'de> for Observer<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<(), A::Error> {
-        self.saw(Shape::Object(IndexMap::new()))?;
+        if !matches!(self.shape, Shape::Object(_)) {
+            self.saw(Shape::Object(IndexMap::new()))?;
+        }
         if let Shape::Object(members) = self.shape {
-            while let Some(key) = entries.next_key::<String>()? {
-                let at = members
-                    .get_index_of(&key)
-                    .unwrap_or_else(|| members.insert_full(key.clone(), Shape::Null).0);
-                entries.next_value_seed(Observer {
-                    shape: &mut members[at],
-                    key: &key,
-                    line: self.line,
-                })?;
+            let mut next = 0;
+            while let Some(Key(key)) = entries.next_key()? {
+                // Keys mostly come in the same order on every line.
+                let at = Some(next)
+                    .filter(|at| members.get_index(*at).is_some_and(|(known, _)| *known == key))
+                    .or_else(|| members.get_index_of(&*key))
+                    .unwrap_or_else(|| members.insert_full(key.to_string(), Shape::Null).0);
+                let shape = &mut members[at];
+                entries.next_value_seed(Observer { shape, key: &key, line: self.line })?;
+                next = at + 1;
             }
         }
         Ok(())
     }
 }
+
+/// It is copied only if it has an escape.
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);

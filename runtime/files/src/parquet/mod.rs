@@ -150,7 +150,9 @@ pub(crate) fn read(
         let rows = start..rows.end.min(start + strip as u64);
         let groups = overlapping(&footer, &rows);
         let scan = Scan { pages: pages.clone(), footer: footer.clone(), groups, rows };
-        let decoded = sorted.par_chunks(8).filter_map(|few| scan.whole(few).ok()).flatten();
+        // Starting a decoder takes a look at every column of the file.
+        let few = sorted.len().div_ceil(128).max(8);
+        let decoded = sorted.par_chunks(few).filter_map(|few| scan.whole(few).ok()).flatten();
         scan.blocks(&columns, decoded.collect())
     })))
 }

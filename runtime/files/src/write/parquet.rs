@@ -1,11 +1,13 @@
 //! Encodes Parquet's row groups on the pool, column by column, while the caller fetches the next rows.
 
 use std::collections::VecDeque;
+use std::io::{Write, sink};
 use std::mem::take;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError, channel};
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Field, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, SortField};
 use itertools::Itertools;
@@ -21,7 +23,6 @@ use rayon::prelude::*;
 use super::regrouped::{Groups, Result};
 use crate::columns::cast;
 use crate::error::guarded;
-use crate::source::BLOCK_ROWS;
 
 /// The groups that may be under way while the caller goes on. Each holds its rows.
 const AHEAD: usize = 2;
@@ -30,28 +31,22 @@ type Chunks = std::result::Result<Vec<ArrowColumnChunk>, String>;
 
 pub(super) struct Parquet {
     file: SerializedFileWriter<Vec<u8>>,
-    factory: ArrowRowGroupWriterFactory,
-    started: usize,
     under_way: VecDeque<Receiver<Chunks>>,
+}
+
+fn start<W: Write + Send>(
+    out: W,
+    schema: SchemaRef,
+    has_dictionary: bool,
+) -> Result<(SerializedFileWriter<W>, ArrowRowGroupWriterFactory)> {
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+    let properties = properties.set_dictionary_enabled(has_dictionary).build();
+    Ok(ArrowWriter::try_new(out, schema, Some(properties))?.into_serialized_writer()?)
 }
 
 impl Parquet {
     pub fn new(schema: &SchemaRef) -> Result<Self> {
-        Self::suited_to(&RecordBatch::new_empty(schema.clone()), schema)
-    }
-
-    /// A dictionary of values that never repeat costs time, and makes the file larger.
-    fn suited_to(block: &RecordBatch, schema: &SchemaRef) -> Result<Self> {
-        let columns = schema.fields().par_iter().zip(block.columns());
-        let plain = columns.filter(|(_, column)| hardly_repeats(column).unwrap_or(false));
-        let plain: Vec<_> = plain.map(|(field, _)| field.name().clone()).collect();
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
-        let properties = plain.into_iter().fold(properties, |properties, name| {
-            properties.set_column_dictionary_enabled(name.into(), false)
-        });
-        let writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?;
-        let (file, factory) = writer.into_serialized_writer()?;
-        Ok(Self { file, factory, started: 0, under_way: VecDeque::new() })
+        Ok(Self { file: start(Vec::new(), schema.clone(), true)?.0, under_way: VecDeque::new() })
     }
 
     /// Adds the oldest groups to the file, until only so many are under way.
@@ -70,27 +65,15 @@ impl Parquet {
 
 impl Groups for Parquet {
     fn encode(&mut self, blocks: Vec<RecordBatch>, schema: &SchemaRef) -> Result<Vec<u8>> {
-        if self.started == 0 {
-            *self = Self::suited_to(&blocks[0], schema)?;
-        }
-        let leaves = self.factory.create_column_writers(self.started)?.into_iter().enumerate();
-        let stored = self.file.schema_descr();
-        let columns = leaves.chunk_by(|(leaf, _)| stored.get_column_root_idx(*leaf));
-        let columns = columns.into_iter().map(|(at, own)| (at, own.map(|(_, w)| w).collect_vec()));
-        let (columns, schema, (sender, receiver)) =
-            (columns.collect_vec(), schema.clone(), channel());
+        let (schema, (sender, receiver)) = (schema.clone(), channel());
         rayon::spawn_fifo(move || {
-            let chunks = columns.into_par_iter().with_max_len(1).map(|(at, writers)| {
-                encode_column(
-                    schema.field(at),
-                    blocks.iter().map(|block| block.column(at)),
-                    writers,
-                )
-            });
+            let chunks =
+                schema.fields().par_iter().enumerate().with_max_len(1).map(|(at, field)| {
+                    encode_column(field, &blocks.iter().map(|block| block.column(at)).collect_vec())
+                });
             let chunks = guarded(|| chunks.collect::<Result<Vec<_>>>());
             sender.send(chunks.map(|chunks| chunks.into_iter().flatten().collect())).ok();
         });
-        self.started += 1;
         self.under_way.push_back(receiver);
         self.catch_up(AHEAD)?;
         Ok(take(self.file.inner_mut()))
@@ -103,16 +86,16 @@ impl Groups for Parquet {
     }
 }
 
-/// `writers` has one for each of the column's leaves.
-fn encode_column<'a>(
-    field: &Field,
-    blocks: impl Iterator<Item = &'a ArrayRef>,
-    mut writers: Vec<ArrowColumnWriter>,
-) -> Result<Vec<ArrowColumnChunk>> {
+/// A chunk for each of the column's leaves. A writer takes about 100 kB, so those of a wide table are
+/// not all made at once: each column is encoded as if it were a file's only one.
+fn encode_column(field: &FieldRef, blocks: &[&ArrayRef]) -> Result<Vec<ArrowColumnChunk>> {
+    let alone = Arc::new(Schema::new([field.clone()]));
+    let has_dictionary = !hardly_repeats(blocks[0]).unwrap_or(false);
+    let mut writers = start(sink(), alone, has_dictionary)?.1.create_column_writers(0)?;
     for block in blocks {
         let block = match block.data_type() {
             // The library takes views for text, which saves copying it.
-            DataType::Utf8View => block.clone(),
+            DataType::Utf8View => Arc::clone(block),
             _ => cast(block, field.data_type())?,
         };
         let leaves = compute_leaves(field, &block)?;
@@ -132,14 +115,14 @@ fn wait_for(group: &Receiver<Chunks>) -> Chunks {
     }
 }
 
-/// Judged by a run of rows, in which sorted values would repeat too.
+/// A dictionary of such values costs time, and makes the file larger. They are judged by a run of
+/// rows, in which sorted values would repeat too.
 fn hardly_repeats(column: &ArrayRef) -> Result<bool> {
-    const SAMPLE: usize = 1024;
-    let of = column.data_type();
-    if column.len() < BLOCK_ROWS || of.is_nested() || of.primitive_width().is_some_and(|n| n < 4) {
+    let (of, rows) = (column.data_type(), column.len().min(1024));
+    if of.is_nested() || of.primitive_width().is_some_and(|bytes| bytes < 4) {
         return Ok(false);
     }
     let converter = RowConverter::new(vec![SortField::new(of.clone())])?;
-    let sample = converter.convert_columns(&[column.slice(0, SAMPLE)])?;
-    Ok(sample.iter().unique().count() > SAMPLE / 100 * 99)
+    let sample = converter.convert_columns(&[column.slice(0, rows)])?;
+    Ok(sample.iter().unique().count() >= rows - rows / 32)
 }

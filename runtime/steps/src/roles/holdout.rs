@@ -56,9 +56,9 @@ fn append_table(cx: &mut Lowering) -> Lowered<NodeId> {
     {
         return Err(cx.error_at("fraction", "this is a model, not a table", "give only its rows"));
     }
-    let mut matched = Vec::new();
+    let (mut matched, find) = (Vec::new(), other.finder(own.columns.len()));
     for column in own.columns.iter() {
-        match other.find(&column.name, cx.span()) {
+        match find(&column.name, cx.span()) {
             Ok(found) => matched.push(Column { name: column.name.clone(), ..found.clone() }),
             Err(_) if column.role == Some(Role::Kept) => {}
             Err(_) => {
@@ -71,6 +71,7 @@ fn append_table(cx: &mut Lowering) -> Lowered<NodeId> {
             }
         }
     }
+    drop(find);
     other.columns = matched.into();
     unite(cx, &[&own, &other], Axes::second_table(), false)?;
     let is_held_out = cx.frame.columns_mut().remove(0);

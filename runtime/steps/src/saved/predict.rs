@@ -108,8 +108,10 @@ fn model(cx: &mut Lowering) -> Lowered<Rc<Saved>> {
 /// The frame's column for each of the model's inputs.
 fn features(cx: &mut Lowering, header: &Header) -> Lowered<Vec<NodeId>> {
     let inputs = header.recipe.inputs.iter();
-    let found: Vec<Option<Column>> =
-        inputs.clone().map(|(name, _)| cx.frame.find(name, cx.span()).ok().cloned()).collect();
+    let found: Vec<Option<Column>> = {
+        let find = cx.frame.finder(inputs.len());
+        inputs.clone().map(|(name, _)| find(name, cx.span()).ok().cloned()).collect()
+    };
     let missing = inputs
         .clone()
         .zip(&found)

@@ -5,7 +5,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array, new_null_array};
+use arrow::array::{
+    ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StructArray, UInt64Array, new_null_array,
+};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
@@ -25,10 +27,14 @@ use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 
 use crate::fail;
-use crate::operator::{QueryInput, Result, Table, in_order};
+use crate::operator::{QueryInput, Result, Table, batch_of, in_order};
 
 /// A column that rises with a row's place in its table.
 pub(super) const ROW: &str = "row";
+
+const CARRIED: &str = "carried";
+/// Planning takes time in the square of the columns, so more carried ones than this go as one.
+const MOST_LOOSE: usize = 128;
 
 /// One table as DataFusion sees it.
 #[derive(Clone)]
@@ -42,6 +48,8 @@ pub(super) struct Source {
 #[derive(Clone, Copy, PartialEq)]
 enum Origin {
     Column(usize),
+    /// All the carried columns, as one struct.
+    Carried,
     Row,
     /// The query names it, but nothing depends on its values.
     Unread,
@@ -56,29 +64,44 @@ impl Source {
     }
 }
 
-/// A plan that reads a table's columns and [`ROW`], under the name `alias`.
-pub(super) fn scan(table: &Arc<dyn Table>, alias: &str) -> Result<LogicalPlanBuilder> {
-    let schema = table.schema();
-    let row = Arc::new(Field::new(ROW, DataType::UInt64, false));
-    let source = Source {
-        schema: Arc::new(Schema::new(
-            schema.fields().iter().cloned().chain([row]).collect::<Vec<_>>(),
-        )),
-        origins: (0..schema.fields().len()).map(Origin::Column).chain([Origin::Row]).collect(),
-        table: Some(table.clone()),
-    };
-    Ok(LogicalPlanBuilder::scan(alias, provider_as_source(Arc::new(source)), None)?)
+/// A table in a plan that passes its carried columns on.
+pub(super) struct Scanned {
+    /// It reads the table's columns and [`ROW`].
+    pub plan: LogicalPlanBuilder,
+    pub own: Vec<Expr>,
+    pub carried: Vec<Expr>,
+}
+
+pub(super) fn scan(table: &Arc<dyn Table>, alias: &str) -> Result<Scanned> {
+    let mut fields = table.schema().fields().to_vec();
+    let mut origins: Vec<_> = (0..fields.len()).map(Origin::Column).collect();
+    if fields.len() - table.own() > MOST_LOOSE {
+        let carried = fields.split_off(table.own());
+        fields.push(Field::new_struct(CARRIED, carried, true).into());
+        origins.splice(table.own().., [Origin::Carried]);
+    }
+    let mut own: Vec<_> = fields.iter().map(|field| column(alias, field.name())).collect();
+    let carried = own.split_off(table.own());
+    fields.push(Field::new(ROW, DataType::UInt64, false).into());
+    origins.push(Origin::Row);
+    let source =
+        Source { schema: Arc::new(Schema::new(fields)), origins, table: Some(table.clone()) };
+    let plan = LogicalPlanBuilder::scan(alias, provider_as_source(Arc::new(source)), None)?;
+    Ok(Scanned { plan, own, carried })
+}
+
+/// A batch of [`Scanned::carried`] columns, with each as it was in its table.
+pub(super) fn unpacked(batch: &RecordBatch) -> Result<RecordBatch> {
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    let columns = columns.flat_map(|(field, column)| match field.name() == CARRIED {
+        true => column.as_struct().columns(),
+        false => std::slice::from_ref(column),
+    });
+    batch_of(columns.cloned().collect(), batch.num_rows())
 }
 
 pub(super) fn column(alias: &str, name: &str) -> Expr {
     Expr::Column(Column::new(Some(alias), name))
-}
-
-/// A scanned table's own columns, and those that are carried.
-pub(super) fn columns(table: &Arc<dyn Table>, alias: &str) -> (Vec<Expr>, Vec<Expr>) {
-    let mut own: Vec<_> = table.schema().fields().iter().map(|f| column(alias, f.name())).collect();
-    let carried = own.split_off(table.own());
-    (own, carried)
 }
 
 pub(super) fn session() -> SessionState {
@@ -157,6 +180,13 @@ impl Source {
         let array = |(origin, field): (&Origin, &Arc<Field>)| -> ArrayRef {
             match origin {
                 Origin::Column(at) => batch.column(*at).clone(),
+                Origin::Carried => {
+                    let DataType::Struct(fields) = field.data_type() else {
+                        unreachable!("`scan` made it")
+                    };
+                    let carried = batch.columns()[batch.num_columns() - fields.len()..].to_vec();
+                    Arc::new(StructArray::new(fields.clone(), carried, None))
+                }
                 Origin::Row => {
                     Arc::new(UInt64Array::from_iter_values(first_row..first_row + rows as u64))
                 }

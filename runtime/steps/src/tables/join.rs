@@ -196,10 +196,9 @@ impl Operator for Join {
 
 impl Query for Join {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
-        let (left, right) = (&input.tables[0], &input.tables[1]);
-        let (own_left, carried_left) = engine::columns(left, "l");
-        let (own_right, carried_right) = engine::columns(right, "r");
-        let mut own = [own_left.into_iter(), own_right.into_iter()];
+        let left = engine::scan(&input.tables[0], "l")?;
+        let right = engine::scan(&input.tables[1], "r")?;
+        let mut own = [left.own.into_iter(), right.own.into_iter()];
         let inputs = self.from_right.iter().filter_map(|side| own[usize::from(*side)].next());
         let condition = self.condition.over(&inputs.collect::<Vec<_>>())?;
 
@@ -212,8 +211,7 @@ impl Query for Join {
             How::Semi => JoinType::RightSemi,
             How::Anti => JoinType::RightAnti,
         };
-        let held = engine::scan(right, "r")?;
-        let streamed = engine::scan(left, "l")?.build()?;
+        let (held, streamed) = (right.plan, left.plan.build()?);
         // A hash join gives a row's matches in their own order, and the planner then drops the sort.
         let needs_right_order = match self.how {
             How::Semi | How::Anti => false,
@@ -223,8 +221,8 @@ impl Query for Join {
         let sides = ["l", "r"].into_iter().take(1 + usize::from(needs_right_order));
         let order = sides.map(|side| engine::column(side, ROW).sort(true, false));
         let plan = held.join_on(streamed, kind, [condition])?.sort(order)?;
-        let plan = plan.project(carried_left.into_iter().chain(carried_right))?.build()?;
-        engine::run(&plan, input, |batch| out.push(batch))
+        let plan = plan.project(left.carried.into_iter().chain(right.carried))?.build()?;
+        engine::run(&plan, input, |batch| out.push(engine::unpacked(&batch)?))
     }
 }
 

@@ -100,9 +100,9 @@ pub fn with_training_types(cx: &mut Lowering, training: &[(String, DataType)]) {
         read.rows == cx.frame.rows && Rc::ptr_eq(&read.columns, &cx.frame.columns)
     };
     let Some(read) = cx.frame.attached::<Reading>().filter(is_unchanged) else { return };
-    let mut options = read.options.clone();
+    let (mut options, find) = (read.options.clone(), cx.frame.finder(training.len()));
     for (name, trained) in training {
-        let Ok(column) = cx.frame.find(name, cx.span()) else { continue };
+        let Ok(column) = find(name, cx.span()) else { continue };
         let wanted = match (is_text(trained), is_text(&column.data_type)) {
             (true, false) => "text",
             (false, true) if trained.is_numeric() => "float",
@@ -113,6 +113,7 @@ pub fn with_training_types(cx: &mut Lowering, training: &[(String, DataType)]) {
             .into_iter()
             .for_each(|types| types.push(json!([&*column.name, wanted])));
     }
+    drop(find);
     // Where the file cannot be read so, the cast that follows names the value that is in the way.
     if let Ok(table) = cx.describe_again(&read.path, &options) {
         cx.scan(read.label.clone(), &table);
