@@ -270,7 +270,15 @@ impl<'a> Search<'a> {
 
 #[inline(never)]
 fn gather<T: Copy + Into<u16>>(all: &[T], samples: &[Sample], codes: &mut Vec<u16>) {
-    codes.extend(samples.iter().map(|sample| all[sample.row()].into()));
+    // Eight at a time, since a loop this short is otherwise bound by its own jump.
+    let (runs, rest) = samples.as_chunks::<8>();
+    codes.resize(8 * runs.len(), 0);
+    for (codes, samples) in codes.as_chunks_mut::<8>().0.iter_mut().zip(runs) {
+        for (code, sample) in codes.iter_mut().zip(samples) {
+            *code = all[sample.row()].into();
+        }
+    }
+    codes.extend(rest.iter().map(|sample| all[sample.row()].into()));
 }
 
 /// The least and the greatest of the codes from `first` to `last`. They cross if there is none.
