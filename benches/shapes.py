@@ -1,4 +1,4 @@
-"""Each learning step on generated data of four shapes: `python shapes.py FOLDER --sheaf PATH`.
+"""Each learning step on generated data of five shapes: `python shapes.py FOLDER --sheaf PATH`.
 
 A case reads a file, and fits and scores on a holdout of a fifth. Where sheaf takes over half a
 second, scikit-learn (or LightGBM) does the same, and is stopped at three times as long. A time is
@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from lightgbm import LGBMClassifier
-from measure import Sheaf
+from measure import Sheaf, header, row
 from scipy import sparse
 from sklearn import cluster, datasets, decomposition, ensemble, neighbors, svm, tree
 from sklearn import feature_selection as selection
@@ -28,9 +28,14 @@ from sklearn import preprocessing as prep
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
-SHAPES = {"small": (1_000, 10), "tall": (2_000_000, 10), "wide": (5_000, 2_000)}
+SHAPES = {
+    "small": (1_000, 10),
+    "tall": (2_000_000, 10),
+    "wide": (5_000, 2_000),
+    "flat": (300, 20_000),
+}
 SPARSE = (200_000, 50_000)
-DENSE, ALL, SHORT = "small tall wide", "small tall wide sparse", "small wide"
+DENSE, ALL, SHORT = "small tall wide flat", "small tall wide flat sparse", "small wide flat"
 
 
 def before_ridge(shapes: str, step: str, peer: Any) -> tuple[str, str, str, Any]:
@@ -123,7 +128,7 @@ def peer(model: Any, path: Path, patience: float) -> str:
 def main() -> None:
     sheaf = Sheaf.from_arguments(__doc__)
     multiprocessing.set_forkserver_preload(["shapes"])
-    print("| Shape | Steps | sheaf | Peak MB | Peer |\n" + "|---" * 5 + "|")
+    header("Shape", "Steps", "sheaf", "Peak MB", "Peer")
     for shape in ALL.split():
         wanted = [case[1:] for case in CASES if shape in case[0]]
         wanted = [c for c in wanted if re.search(os.environ.get("ONLY", ""), f"{shape} {c[0]}")]
@@ -135,8 +140,7 @@ def main() -> None:
                 run = min(runs, key=lambda run: run.seconds)
                 theirs = peer(model, path, 3 * run.seconds) if run.seconds > 0.5 else ""
                 name = steps.replace("|", "then")
-                cells = f"{run.seconds:.2f} | {run.megabytes:.0f} | {theirs}"
-                print(f"| {shape} | `{name}` | {cells} |", flush=True)
+                row(shape, f"`{name}`", f"{run.seconds:.2f}", f"{run.megabytes:.0f}", theirs)
 
 
 if __name__ == "__main__":

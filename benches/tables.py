@@ -15,7 +15,7 @@ from statistics import median
 import duckdb
 import numpy as np
 import polars as pl
-from measure import Sheaf
+from measure import Sheaf, header, row
 
 ROWS = (1_000, 3_000_000)
 OVER = "over (partition by customer order by day"
@@ -62,6 +62,7 @@ CASES = {
     "sample": ("sample(0.1)", "from input using sample 10 percent (bernoulli)"),
     "union": ("union(input)", "from input union all from input"),
     "sql": (f'sql("{REPORT}")', REPORT),
+    "sql sort": ('sql("select * from input order by price")', "from input order by price"),
 }
 
 
@@ -78,6 +79,7 @@ def generate(folder: Path, rows: int) -> None:
     )
     sales.write_parquet(folder / "sales.parquet")
     sales.write_csv(folder / "sales.csv")
+    sales.write_ndjson(folder / "sales.jsonl")
     ages = {"customer": random.permutation(people), "age": random.integers(18, 90, size=people)}
     pl.DataFrame(ages).write_parquet(folder / "customers.parquet")
 
@@ -100,7 +102,8 @@ def main() -> None:
     sheaf = Sheaf.from_arguments(__doc__)
     cases = [(name, "sales.parquet", *case) for name, case in CASES.items()]
     cases += [(f"{name}, CSV", "sales.csv", *CASES[name]) for name in ("copy", "few groups")]
-    print("| Case | 1,000 rows | DuckDB | 3 million | DuckDB |\n" + "|---" * 5 + "|")
+    cases += [("copy, JSON Lines", "sales.jsonl", *CASES["copy"])]
+    header("Case", "1,000 rows", "DuckDB", "3 million", "DuckDB")
     with tempfile.TemporaryDirectory() as scratch:
         folders = [Path(scratch) / str(rows) for rows in ROWS]
         for folder, rows in zip(folders, ROWS, strict=True):
@@ -112,8 +115,7 @@ def main() -> None:
                     (ours(sheaf, f, data, steps), median(peer(f, data, query) for _ in range(3)))
                     for f in folders
                 ]
-                cells = " | ".join(f"{seconds:.2f}" for pair in times for seconds in pair)
-                print(f"| {name} | {cells} |", flush=True)
+                row(name, *(f"{seconds:.2f}" for pair in times for seconds in pair))
 
 
 if __name__ == "__main__":

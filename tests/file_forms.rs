@@ -204,7 +204,7 @@ fn formulas_are_escaped_and_counted_unless_told_not_to() {
     let folder = folder_with(&[("in.csv", text)]);
     let pipeline =
         "t = read('in.csv')\nt | write('a.csv')\nt | write('b.csv', escape_formulas: false)";
-    assert!(sheaf(folder.path(), &["run", "-"], pipeline).err.contains("2 text cells"));
+    assert!(sheaf(folder.path(), &["run", "-"], pipeline).err.contains("2 of the text cells"));
     let written = |name| fs::read_to_string(folder.path().join(name)).unwrap();
     assert_eq!(written("a.csv"), "t\n'=1+1\n'+SUM(A1)\n-a\n@me\n");
     assert_eq!(written("b.csv"), text);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use sheaf_compiler::bundles::Choice;
-use sheaf_compiler::plan::{Effort, Job, JobId, JobKind, Kind, Stats, UnitId, UnitKind};
+use sheaf_compiler::plan::{Contribution, Job, JobId, JobKind, Kind, Stats, UnitId, UnitKind};
 use sheaf_compiler::{NodeId, Plan};
 use sheaf_steps::operator::{Error, Notes, Result};
 
@@ -30,7 +30,7 @@ pub struct Driver<'a> {
     tallies: BTreeMap<UnitId, Tally>,
     stats: Vec<Stats>,
     choices: HashMap<UnitId, Choice>,
-    workers: BTreeMap<String, Effort>,
+    workers: BTreeMap<String, Contribution>,
     folds: usize,
     notes: Notes,
     errors: Vec<Error>,

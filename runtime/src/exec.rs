@@ -27,7 +27,7 @@ use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::bundles::Machine;
-use sheaf_compiler::plan::{Effort, UnitId};
+use sheaf_compiler::plan::{Contribution, UnitId};
 use sheaf_steps::operator::{Error, Result};
 
 use crate::remote::Ticket;
@@ -58,7 +58,7 @@ pub struct Done {
     pub reports: Vec<Report>,
     pub tallies: BTreeMap<UnitId, Tally>,
     /// On a cluster, the worker that ran them.
-    pub by: Option<(String, Effort)>,
+    pub by: Option<(String, Contribution)>,
 }
 
 pub struct Local {

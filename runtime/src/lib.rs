@@ -29,6 +29,9 @@ pub use self::progress::{Best, Progress, Snapshot};
 pub use self::remote::{Cluster, schedule, work};
 pub use self::worker::{Resident, guarded};
 
+// Readers and operators know nothing of each other, but must agree on this.
+const _: () = assert!(sheaf_files::BLOCK_ROWS == sheaf_steps::operator::BLOCK_ROWS);
+
 /// Deep enough for the longest expression that the compiler lets through.
 pub const STACK_BYTES: usize = 256 << 20;
 

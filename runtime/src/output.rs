@@ -17,7 +17,7 @@ pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
 
 pub type Stop = Box<dyn FnOnce() + Send>;
 
-pub const ESCAPED: &str = "{} text cells got a leading ' so that a spreadsheet will not run them; \
+pub const ESCAPED: &str = "a leading ' keeps a spreadsheet from running {} of the text cells; \
                            `write(.., escape_formulas: false)` leaves them as they are";
 
 /// Takes the tables that go to no file: those for standard output, and those for decisions.

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use self::node::{By, Kind, Node, Op, Over, Within};
 pub use self::payload::Payload;
 pub use self::sequel::Leg;
-pub use self::stats::{Effort, Expected, Stats};
+pub use self::stats::{Contribution, Expected, Stats};
 pub use self::sweeps::{Exhibit, Paths, Standing, Sweep, SweepId};
 pub(crate) use self::units::build;
 use crate::bundles::Choice;
@@ -58,7 +58,7 @@ pub struct Plan {
     pub standings: Vec<Standing>,
     /// After a run on a cluster: what each worker did, by its name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub workers: BTreeMap<String, Effort>,
+    pub workers: BTreeMap<String, Contribution>,
 }
 
 macro_rules! ids {

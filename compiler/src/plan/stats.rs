@@ -37,7 +37,7 @@ pub struct Stats {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Effort {
+pub struct Contribution {
     pub tasks: u64,
     pub seconds: f64,
     /// Bytes, from the store and to it.
@@ -45,7 +45,7 @@ pub struct Effort {
     pub stored: u64,
 }
 
-impl std::ops::AddAssign for Effort {
+impl std::ops::AddAssign for Contribution {
     fn add_assign(&mut self, other: Self) {
         self.tasks += other.tasks;
         self.seconds += other.seconds;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use sheaf_cluster::{Capacity, Job, Roster};
-use sheaf_compiler::plan::Effort;
+use sheaf_compiler::plan::Contribution;
 use sheaf_steps::Registry;
 use sheaf_steps::operator::{Error, Result};
 
@@ -91,7 +91,7 @@ impl Host {
         fatal.find(|error| error.missed().is_none()).map_or(Ok(()), Err)?;
         let (fetched, stored) = run.store.take_traffic();
         let (tasks, seconds) = (done.reports.len() as u64, start.elapsed().as_secs_f64());
-        done.by = Some((self.name.clone(), Effort { tasks, seconds, fetched, stored }));
+        done.by = Some((self.name.clone(), Contribution { tasks, seconds, fetched, stored }));
         run.space.put(&ticket.report_name(partition), &done)
     }
 
