@@ -203,3 +203,22 @@ fn a_join_of_many_columns_equals_one_of_few() {
         }
     }
 }
+
+#[test]
+fn a_long_sweep_of_arithmetic_is_not_stored_before_the_split() {
+    let folder = folder_with_lines("t.csv", "x,y", (0..60).map(|x| format!("{x},{}.5", x % 7)));
+    for (variants, is_hoisted) in [(8, true), (40, false)] {
+        let pipeline = format!(
+            "read('t.csv') | target(y) | folds(3) | derive(z: abs(x - range(1, {variants}, 1)))
+               | ridge | score(rmse)"
+        );
+        let run = |options: &[&str]| {
+            sheaf(folder.path(), &[&["run", "-"], options].concat(), &pipeline).ok()
+        };
+        assert_eq!(run(&["--stats", "s.json"]), run(&["--share", "none"]));
+        let stats = json_file(folder.path().join("s.json"));
+        let derive =
+            stats["units"].as_array().unwrap().iter().find(|unit| unit["step"] == "derive");
+        assert_eq!(derive.unwrap()["per_fold"], !is_hoisted);
+    }
+}

@@ -7,13 +7,14 @@
 //! It must not cross a step that learns: after `impute`, a row's values depend on its fold. So a
 //! node moves only if every column that it reads was carried through the split unchanged, and no
 //! state that it reads lies under the split. A hoisted column is stored, so a map that only
-//! multiplies its inputs stays where it is, and so does a long sweep of arithmetic on the same numbers.
+//! multiplies its inputs stays where it is, and so does a long sweep of arithmetic on the same
+//! numbers.
 
 use super::{Rooted, Rule};
 use crate::graph::Graph;
 use crate::plan::{Kind, NodeId, Over};
 
-/// Past this many numbers from the same numbers, working them out again is quicker than storing them.
+/// Past this many numbers from the same numbers, working them out again is quicker than storing.
 const MOST_FROM_NUMBERS: usize = 32;
 
 pub(super) fn apply(rooted: &mut Rooted) {

@@ -8,7 +8,7 @@ use std::time::Instant;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::execution::TaskContext;
-use sheaf_compiler::plan::Kind;
+use sheaf_compiler::plan::{JobId, Kind};
 use sheaf_compiler::{NodeId, Over};
 use sheaf_steps::operator::{self, Error, Folds, Notes, QueryInput, Result, schema_of};
 
@@ -183,13 +183,10 @@ impl operator::Table for View {
                 let (block, fold) = &blocks[piece];
                 let batch = self.batch(piece, Source::stored(block), *fold);
                 if self.reads_once.load(Relaxed) {
-                    for &job in &self.run.job().frees_blocks {
-                        self.run.worker.store.release(Key {
-                            job,
-                            holds: Holds::Blocks,
-                            place: block.place,
-                        });
-                    }
+                    let key =
+                        |job: &JobId| Key { job: *job, holds: Holds::Blocks, place: block.place };
+                    let keys = self.run.job().frees_blocks.iter().map(key);
+                    keys.for_each(|key| self.run.worker.store.release(key));
                 }
                 Box::new(std::iter::once(batch))
             }

@@ -15,7 +15,8 @@ use crate::cache::is_worth_keeping;
 use crate::stage::Block;
 use crate::store::{Holds, Parcel};
 
-/// A tapped query's blocks are stored too, for the cache, up to this many bytes or while they are worth it.
+/// A tapped query's blocks are stored too, for the cache: up to this many bytes, and then while
+/// they are worth it.
 const FEW_BYTES: usize = 8 << 20;
 
 pub struct Blocks<'a> {
