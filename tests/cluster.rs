@@ -191,3 +191,21 @@ fn a_failed_run_gives_the_local_error_and_leaves_nothing() {
     assert_eq!((there.status, there.err), (1, here.err));
     assert!(cluster.is_clean());
 }
+
+#[test]
+fn the_cuts_of_one_forest_are_stored_once() {
+    let cluster = Cluster::start(&["1", "1"]);
+    let stored = |trees: &str| {
+        let pipeline = format!(
+            "read('{}/digits.csv') | target(target) | holdout(0.2)
+               | forest({trees}, max_depth: sweep(3, 12)) | score(log_loss)",
+            example_data().display()
+        );
+        assert_eq!(cluster.run(&pipeline, &[]).ok(), run_here(&pipeline, &[]).ok());
+        let stats = cluster.stats(&pipeline, &[]);
+        let workers = stats["workers"].as_object().unwrap().values();
+        workers.map(|worker| worker["stored"].as_u64().unwrap()).sum::<u64>()
+    };
+    let (all, largest) = (stored("range(1, 40, 1)"), stored("40"));
+    assert!(all < 3 * largest, "{all} bytes against {largest}");
+}

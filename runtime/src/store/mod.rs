@@ -1,5 +1,6 @@
 //! Where jobs leave what later jobs read.
 
+mod loans;
 mod memory;
 mod parcel;
 mod relational;

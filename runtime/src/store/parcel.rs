@@ -1,20 +1,29 @@
 //! One entry of the store, and its form as Arrow IPC.
 
-use std::collections::HashMap;
 use std::io::Write;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use sheaf_compiler::NodeId;
 use sheaf_steps::operator::{Error, Record, Result, compact};
+
+use super::loans::Loan;
 
 /// Some nodes' columns or states, or why they failed.
 #[derive(Default)]
 pub struct Parcel(pub foldhash::HashMap<NodeId, Result<ArrayRef>>);
 
-const FAILURES: &str = "failures";
+const ABOUT: &str = "about";
+
+#[derive(Serialize, Deserialize)]
+struct About {
+    failures: Vec<(NodeId, Error)>,
+    lenders: usize,
+    loans: Vec<Loan>,
+}
 
 impl Parcel {
     pub fn get(&self, id: NodeId) -> Result<ArrayRef> {
@@ -25,19 +34,23 @@ impl Parcel {
         self.0.values().flatten().map(bytes_of).sum()
     }
 
-    /// One row, with a list for each node. Failures go in the schema's metadata.
+    /// One row, with a list for each lender and each node. The rest goes in the schema's metadata.
     pub fn write(&self, out: impl Write) -> Result<()> {
-        let mut record = Record::new().number(FAILURES, 0u8);
-        let mut failures = Vec::new();
-        for (id, entry) in &self.0 {
+        let (rest, lenders, loans) = self.without_loans();
+        let mut about = About { failures: Vec::new(), lenders: lenders.len(), loans };
+        let mut record = Record::new().number(ABOUT, 0u8);
+        for (at, lender) in lenders.into_iter().enumerate() {
+            record = record.field(&format!("lender {at}"), lender);
+        }
+        for (id, entry) in rest.0 {
             match entry {
-                Ok(array) => record = record.field(&id.0.to_string(), compact(array)),
-                Err(error) => failures.push((id, error)),
+                Ok(array) => record = record.field(&id.0.to_string(), compact(&array)),
+                Err(error) => about.failures.push((id, error)),
             }
         }
         let mut batch = RecordBatch::from(record.finish().as_struct());
-        let failures = serde_json::to_string(&failures).map_err(Error::new)?;
-        batch.schema_metadata_mut().insert(FAILURES.into(), failures);
+        let about = serde_json::to_string(&about).map_err(Error::new)?;
+        batch.schema_metadata_mut().insert(ABOUT.into(), about);
         let mut writer = StreamWriter::try_new(out, &batch.schema())?;
         writer.write(&batch)?;
         writer.finish()?;
@@ -49,16 +62,18 @@ impl Parcel {
         let damaged = || Error::new("an entry of the store is damaged");
         let batch = StreamDecoder::new().decode(&mut bytes.into())?.ok_or_else(damaged)?;
         let schema = batch.schema();
-        let failures = schema.metadata().get(FAILURES).ok_or_else(damaged)?;
-        let failures: Vec<(NodeId, Error)> =
-            serde_json::from_str(failures).map_err(|_| damaged())?;
-        let mut entries: HashMap<_, _, _> =
-            failures.into_iter().map(|(id, e)| (id, Err(e))).collect();
-        for (field, list) in schema.fields().iter().zip(batch.columns()).skip(1) {
+        let about = schema.metadata().get(ABOUT).ok_or_else(damaged)?;
+        let about: About = serde_json::from_str(about).map_err(|_| damaged())?;
+        let lists = batch.columns().iter().skip(1);
+        let arrays = lists.map(|list| Some(list.as_list_opt::<i64>()?.value(0)));
+        let arrays: Vec<_> = arrays.collect::<Option<_>>().ok_or_else(damaged)?;
+        let (lenders, own) = arrays.split_at_checked(about.lenders).ok_or_else(damaged)?;
+        let mut parcel: Self = about.failures.into_iter().map(|(id, e)| (id, Err(e))).collect();
+        for (field, array) in schema.fields().iter().skip(1 + lenders.len()).zip(own) {
             let id = NodeId(field.name().parse().map_err(|_| damaged())?);
-            entries.insert(id, Ok(list.as_list_opt::<i64>().ok_or_else(damaged)?.value(0)));
+            parcel.0.insert(id, Ok(array.clone()));
         }
-        Ok(Self(entries))
+        parcel.with_loans(lenders, about.loans).ok_or_else(damaged)
     }
 }
 

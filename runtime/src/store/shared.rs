@@ -81,7 +81,8 @@ impl Shared {
 impl Store for Shared {
     /// A task that runs again replaces what it left, whole.
     fn put(&self, key: Key, parcel: Parcel) -> Result<()> {
-        let mut bytes = Vec::with_capacity(parcel.bytes() / 8 * 9);
+        // States that share their numbers count them many times.
+        let mut bytes = Vec::with_capacity(parcel.bytes().min(64 << 20) / 8 * 9);
         parcel.write(&mut bytes)?;
         let length = bytes.len();
         self.folder.put(&name(key), bytes).map_err(Error::new)?;
