@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use sheaf_compiler::plan::{Destination, JobId, JobKind, Output};
 use sheaf_compiler::{NodeId, Plan};
 use sheaf_files::{WriteOptions, Writer, is_device, write_whole};
-use sheaf_steps::operator::{Error, Note, Result, in_order};
+use sheaf_steps::operator::{Error, Note, Result, batch_with, in_order};
 
 use crate::Progress;
 use crate::stage::Stage;
@@ -41,8 +41,7 @@ pub fn write(run: &Arc<Run>, output: &Output, printer: &mut dyn Printer) -> Resu
         (schema(run.plan(), output), View::new(run.clone(), output.table, Vec::new()));
     let named = |batch: Result<RecordBatch>| {
         let (_, columns, rows) = batch?.into_parts();
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+        batch_with(schema.clone(), columns, rows)
     };
     let mut batches = in_order(&view).map(named).peekable();
     // Most failures show at once, and then not even a header is printed.

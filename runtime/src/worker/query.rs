@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::execution::TaskContext;
 use sheaf_compiler::plan::{JobId, Kind};
 use sheaf_compiler::{NodeId, Over};
-use sheaf_steps::operator::{self, Error, Folds, Notes, QueryInput, Result, schema_of};
+use sheaf_steps::operator::{self, Error, Folds, Notes, QueryInput, Result, batch_with, schema_of};
 
 use super::call::guarded;
 use super::program::Program;
@@ -136,8 +136,7 @@ impl View {
                 values.nulls(id, rows)
             }));
         }
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
+        batch_with(self.schema.clone(), columns, rows)
     }
 }
 

@@ -1,11 +1,10 @@
 //! Writes a query's rows to a file as they are made, when nothing else reads them. They then need
 //! not be stored, and the writing overlaps the query.
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use sheaf_compiler::NodeId;
 use sheaf_files::Writer;
-use sheaf_steps::operator::{Error, Result};
+use sheaf_steps::operator::{Error, Result, batch_with};
 
 use super::{Worker, lock};
 use crate::store::Parcel;
@@ -30,8 +29,7 @@ impl Tap {
         let Ok(writer) = &mut self.writer else { return };
         let mut write = || {
             let columns = self.columns.iter().map(|id| block.get(*id)).collect::<Result<_>>()?;
-            let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?;
+            let batch = batch_with(self.schema.clone(), columns, rows)?;
             writer.write(&batch).map_err(Error::new)
         };
         if let Err(error) = write() {

@@ -25,7 +25,9 @@ pub use self::folds::{Fold, Folds};
 pub use self::held::{compact, held_bytes};
 pub use self::scratch::{Scratch, Spilled};
 pub use self::state::{Native, Record, State, array_of};
-pub use self::table::{QueryInput, Sink, Table, batch_of, in_order, in_order_with, schema_of};
+pub use self::table::{
+    QueryInput, Sink, Table, batch_of, batch_with, in_order, in_order_with, schema_of,
+};
 
 /// Implements [`Operator`] from a name, a label that never changes, and perhaps properties.
 #[macro_export]

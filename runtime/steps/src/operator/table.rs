@@ -81,6 +81,11 @@ pub fn in_order_with<'a, T: Send + 'a>(
 /// Columns as a batch, named `c0`, `c1` and so on.
 pub fn batch_of(columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let schema = schema_of(columns.iter().map(|array| array.data_type().clone()));
+    batch_with(schema, columns, rows)
+}
+
+/// A batch that has its length even if it has no columns.
+pub fn batch_with(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
 }
