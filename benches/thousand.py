@@ -105,9 +105,7 @@ CASES = [
         lambda _, r: linear.SGDClassifier(alpha=r, max_iter=5, tol=None),
     ),
     learner('naive_bayes(alpha: $r, kind: "bernoulli")', lambda _, r: bayes.BernoulliNB(alpha=r)),
-    learner(
-        "kmeans(8, tol: $r)", lambda _, r: cluster.KMeans(8, tol=r), metric="inertia", many=False
-    ),
+    learner("kmeans(8, tol: $r)", lambda _, r: cluster.KMeans(8, tol=r), metric="inertia"),
     learner(
         "tree(min_samples_leaf: $n)",
         lambda n, _: tree.DecisionTreeClassifier(min_samples_leaf=n),
