@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use itertools::Itertools;
 use sheaf_compiler::plan::{JobId, Kind};
 use sheaf_compiler::{NodeId, Plan};
-use sheaf_steps::operator::compact;
+use sheaf_steps::operator::{bytes_of, compact};
 
 use super::keeper::Keeper;
 use super::record::Address;
@@ -17,7 +17,7 @@ use super::results::Results;
 use super::slot::Slot;
 use crate::exec::Done;
 use crate::stage::{Stage, Table, Task};
-use crate::store::{Entry, Holds, Key, Store, bytes_of};
+use crate::store::{Entry, Holds, Key, Store};
 use crate::worker::lock;
 
 // What writing costs, in nanoseconds.

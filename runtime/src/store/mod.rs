@@ -17,7 +17,7 @@ use sheaf_compiler::plan::JobId;
 use sheaf_steps::operator::Result;
 
 pub use self::memory::Memory;
-pub use self::parcel::{Parcel, bytes_of};
+pub use self::parcel::Parcel;
 pub use self::relational::Nameless;
 pub use self::shared::{Room, Shared};
 

@@ -2,13 +2,13 @@
 
 use std::io::Write;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::NodeId;
-use sheaf_steps::operator::{Error, Record, Result, compact};
+use sheaf_steps::operator::{Error, Record, Result, bytes_of, compact};
 
 use super::loans::Loan;
 
@@ -85,16 +85,4 @@ impl FromIterator<(NodeId, Result<ArrayRef>)> for Parcel {
 
 pub fn missing(id: NodeId) -> Error {
     Error::new(format!("node {} is not in the store", id.0))
-}
-
-/// The bytes of an array's own rows, though it may be a slice of something larger.
-pub fn bytes_of(array: &ArrayRef) -> usize {
-    if let Some(width) = array.data_type().primitive_width() {
-        return width * array.len();
-    }
-    if let Some(text) = array.as_string_view_opt() {
-        let is_inline = text.data_buffers().is_empty();
-        return 16 * text.len() + if is_inline { 0 } else { text.total_buffer_bytes_used() };
-    }
-    array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_buffer_memory_size())
 }

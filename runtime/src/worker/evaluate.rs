@@ -8,14 +8,13 @@ use arrow::compute::{FilterBuilder, FilterPredicate};
 use arrow::datatypes::DataType;
 use sheaf_compiler::NodeId;
 use sheaf_compiler::plan::Kind;
-use sheaf_steps::operator::{Block, Column, Error, Input, Keys, Outputs, Result};
+use sheaf_steps::operator::{Block, Column, Error, Input, Keys, Outputs, Result, bytes_of};
 
 use super::call::Call;
 use super::program::{Action, Program};
 use super::source::Source;
 use super::{Run, Tally};
 use crate::cache::Remark;
-use crate::store::bytes_of;
 
 enum Value {
     /// How many rows there are, and for a filter, which of its input's they are.

@@ -7,7 +7,7 @@ use std::time::Instant;
 use arrow::array::{ArrayRef, NullArray};
 use sheaf_compiler::plan::{Kind, UnitId, UnitKind};
 use sheaf_compiler::{NodeId, Over};
-use sheaf_steps::operator::{Error, Keys, Notes, Outputs, Result, Task};
+use sheaf_steps::operator::{Error, Keys, Notes, Outputs, Result, Task, bytes_of};
 
 use super::call::Call;
 use super::group::{Blocks, Group};
@@ -15,7 +15,7 @@ use super::needs::Claim;
 use super::{Run, Tally};
 use crate::cache::Slot;
 use crate::stage::Block;
-use crate::store::{Holds, bytes_of};
+use crate::store::Holds;
 
 /// A task is measured unless this many times its estimate would fit its share of memory.
 const MARGIN: f64 = 16.0;

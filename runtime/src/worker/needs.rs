@@ -7,11 +7,10 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 use sheaf_compiler::{Cost, Shape};
-use sheaf_steps::operator::{Block, Error, Member, Result, Runner};
+use sheaf_steps::operator::{Block, Error, Member, Result, Runner, bytes_of};
 
 use super::budget::Grant;
 use super::lock;
-use crate::store::bytes_of;
 
 /// A group's rows, and an average row of each input.
 #[derive(Clone)]

@@ -6,13 +6,13 @@ use arrow::array::ArrayRef;
 use rayon::prelude::*;
 use sheaf_compiler::plan::{JobKind, Kind};
 use sheaf_compiler::{NodeId, Over};
-use sheaf_steps::operator::{Error, Folds, Keys, Result, State};
+use sheaf_steps::operator::{Error, Folds, Keys, Result, State, bytes_of};
 
 use super::call::{Call, guarded};
 use super::source::Source;
 use super::{Run, States, Tally};
 use crate::stage::Table;
-use crate::store::{Entry, Holds, Parcel, bytes_of};
+use crate::store::{Entry, Holds, Parcel};
 
 /// Partial sums are merged this many at a time, so that few are in memory at once.
 const PARTIALS: usize = 16;

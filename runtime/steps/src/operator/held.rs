@@ -1,17 +1,28 @@
-//! The memory that an array keeps alive. Text points into buffers that other rows may share, so a
-//! few rows can hold on to a whole table.
+//! The memory that an array takes. Text points into buffers that other rows may share, so a few rows
+//! can hold on to a whole table.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray};
 
+/// The bytes of an array's own rows, though it may be a slice of something larger.
+pub fn bytes_of(array: &ArrayRef) -> usize {
+    let text = array.as_string_view_opt().filter(|text| !text.data_buffers().is_empty());
+    without_text(array) + text.map_or(0, |text| text.total_buffer_bytes_used())
+}
+
 /// The array's own bytes, and all of the buffers that its text points into.
 pub fn held_bytes(array: &ArrayRef) -> usize {
-    let own = match array.data_type().primitive_width() {
-        Some(width) => return width * array.len(),
-        None => array.to_data().get_slice_memory_size(),
-    };
-    own.unwrap_or_else(|_| array.get_buffer_memory_size()) + text_buffers(array)
+    without_text(array) + text_buffers(array)
+}
+
+fn without_text(array: &ArrayRef) -> usize {
+    let view = array.as_string_view_opt().map(|_| size_of::<u128>());
+    let sliced = || array.to_data().get_slice_memory_size();
+    match array.data_type().primitive_width().or(view) {
+        Some(width) => width * array.len(),
+        None => sliced().unwrap_or_else(|_| array.get_buffer_memory_size()),
+    }
 }
 
 fn text_buffers(array: &ArrayRef) -> usize {

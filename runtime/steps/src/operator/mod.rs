@@ -22,7 +22,7 @@ pub use self::by_key::Keys;
 pub use self::erased::{Member, Runner, Settings};
 pub use self::error::{Error, Result};
 pub use self::folds::{Fold, Folds};
-pub use self::held::{compact, held_bytes};
+pub use self::held::{bytes_of, compact, held_bytes};
 pub use self::scratch::{Scratch, Spilled};
 pub use self::state::{Native, Record, State, array_of};
 pub use self::table::{
