@@ -163,6 +163,26 @@ fn standard_input_can_be_read_as_a_table() {
     }
 }
 
+#[test]
+fn the_first_bytes_of_standard_input_give_its_format() {
+    let writes = "t = read('t.csv')\nt | write('t.parquet')\nt | write('t.arrow')\nt";
+    let table = "a,b\n1,x\n2,y\n";
+    let folder =
+        folder_with(&[("t.csv", table), ("w.sheaf", writes), ("p.sheaf", "read('/dev/stdin')")]);
+    let run = |words: &[&str], input: Vec<u8>| {
+        let mut command = assert_cmd::Command::from_std(binary());
+        command.current_dir(&folder).arg("run").args(words).write_stdin(input);
+        command.assert().success().get_output().stdout.clone()
+    };
+    let stream = run(&["w.sheaf", "--format", "arrow"], Vec::new());
+    let files = ["t.parquet", "t.arrow"].map(|name| fs::read(folder.path().join(name)).unwrap());
+    let texts =
+        ["a\tb\n1\tx\n2\ty\n", "\n{ \"a\": 1, \"b\": \"x\" }\n{ \"a\": 2, \"b\": \"y\" }\n"];
+    for input in files.into_iter().chain([stream]).chain(texts.map(Vec::from)) {
+        assert_eq!(run(&["p.sheaf"], input), table.as_bytes());
+    }
+}
+
 /// Its writer is gone once it has been read, so to open it again would wait for ever.
 #[test]
 fn standard_input_may_be_a_named_pipe() {

@@ -73,11 +73,11 @@ impl Format {
     fn of_content(file: &FileId, options: &ReadOptions) -> Result<Self> {
         let text = Text::open(file, &options.decoding(Self::Csv))?;
         let start = text.bytes(text.start..text.end.min(text.start + 4096))?;
-        Ok(match start.as_slice() {
+        Ok(match start.trim_ascii_start() {
             [b'P', b'A', b'R', b'1', 0x15, ..] => Self::Parquet,
-            [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] => Self::Ipc,
+            [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xff, 0xff, 0xff, 0xff, ..] => Self::Ipc,
             [b'P', b'K', 3, 4, ..] => Self::Xlsx,
-            [b'{', b'"', ..] => Self::JsonLines,
+            [b'{', rest @ ..] if rest.trim_ascii_start().starts_with(b"\"") => Self::JsonLines,
             _ if crate::libsvm::resembles(&String::from_utf8_lossy(&start)) => Self::Libsvm,
             _ => Self::Csv,
         })
