@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::harness::{example_data, folder_with, json_file, rows, sheaf};
+use crate::harness::{Ran, example_data, folder_with, json_file, rows, sheaf};
 
 const SVM: &str = r#"
 param method = "maxabs"
@@ -185,6 +185,25 @@ fn a_description_of_a_run_replaces_none_of_its_files() {
         );
     }
     assert_eq!(["in.csv", "p.txt"].map(|name| text(folder.path(), name)), ["n\n1\n", pipeline]);
+}
+
+#[test]
+fn an_option_that_would_do_nothing_is_refused() {
+    let fit = "read('in.csv') | target(y) | ridge | fit | save('m.model')";
+    let folder = folder_with(&[("in.csv", "x,y\n1,0.5\n2,1.5\n"), ("p.sheaf", fit)]);
+    let ran = |words: &str| sheaf(folder.path(), &words.split(' ').collect::<Vec<_>>(), "");
+    ran("run p.sheaf").ok();
+    let check = ["--share none", "--disable fuse", "--memory 1GB", "--allow-programs"];
+    for (command, options) in [
+        ("check p.sheaf --threads 1 --seed 1 --no-cache --quiet", &check[..]),
+        ("predict m.model in.csv -o out.csv", &["--format jsonl"]),
+    ] {
+        ran(command).ok();
+        for option in options {
+            let Ran { status, err, .. } = ran(&format!("{command} {option}"));
+            assert!(status == 2 && err.contains(option.split(' ').next().unwrap()), "{err}");
+        }
+    }
 }
 
 #[test]

@@ -42,7 +42,12 @@ fn scripts_print_their_snapshots() {
         let mut shown = String::new();
         for command in commands(&script) {
             let options = [("--threads", "2"), ("--memory", "4GB"), ("--format", "table")];
-            let ran = run(&script, &command, &options[..if command[0] == "run" { 3 } else { 2 }]);
+            let taken = match &*command[0] {
+                "run" => 3,
+                "check" => 1,
+                _ => 2,
+            };
+            let ran = run(&script, &command, &options[..taken]);
             writeln!(
                 shown,
                 "$ sheaf {}\n{}{}exit {}\n",

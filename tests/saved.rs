@@ -226,8 +226,8 @@ fn a_table_on_standard_input_is_predicted_as_its_file_is() {
         assert_cmd::Command::from_std(command).write_stdin(pipeline).output().unwrap().stdout
     };
     let mut command = assert_cmd::Command::from_std(crate::harness::binary());
-    command.current_dir(folder.path()).args(["predict", "m.model", "-", "--format", "arrow"]);
-    command.args(["-o", "out.csv"]).write_stdin(printed("read('new.csv')")).assert().success();
+    command.current_dir(folder.path()).args(["predict", "m.model", "-", "-o", "out.csv"]);
+    command.write_stdin(printed("read('new.csv')")).assert().success();
     assert_eq!(fs::read_to_string(folder.path().join("out.csv")).unwrap(), expected);
     // Its copy has no name, to be left behind or to show in an error.
     assert!(predict("-", "b\n3\n").err.contains("read('/dev/stdin')"));

@@ -12,7 +12,7 @@ use sheaf_runtime::Config;
 use crate::{cluster, serve};
 
 /// More would only exhaust the machine.
-pub const MAX_THREADS: i64 = 1024;
+const MAX_THREADS: i64 = 1024;
 
 /// Runs a whole hyperparameter sweep as one plan.
 #[derive(Parser)]
@@ -33,7 +33,7 @@ pub enum Command {
     /// Show which unit reads which parameter
     Deps(Compile),
     /// Report every error, without running
-    Check(Compile),
+    Check(Check),
     /// Add a saved model's predictions to a table
     Predict(Predict),
     /// Show or delete the results that runs have kept
@@ -56,8 +56,9 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// What is compiled.
 #[derive(Args, Clone, Default)]
-pub struct Compile {
+pub struct Pipelines {
     /// Pipeline files; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
@@ -70,6 +71,12 @@ pub struct Compile {
     /// Name a table, in place of any pipeline with that name
     #[arg(long, value_name = "NAME=PATH", value_parser = setting)]
     pub table: Vec<String>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Compile {
+    #[command(flatten)]
+    pub pipelines: Pipelines,
     /// How much variants share
     #[arg(long, default_value = "auto", value_parser = one_of(&Share::ALL, Share::name))]
     pub share: Share,
@@ -78,17 +85,35 @@ pub struct Compile {
     pub disable: Vec<Rule>,
     #[command(flatten)]
     pub resources: Resources,
-    /// What every random choice derives from
+    /// What the steps' random choices derive from. SQL's `random()` takes no seed
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     /// Compute everything afresh, and keep nothing for later runs
     #[arg(long)]
     pub no_cache: bool,
-    /// Let programs start: a loaded model's in `run`, and any in `plan` and `deps`.
-    /// `check` never starts one
+    /// Let programs start: a loaded model's in `run`, and any in `plan` and `deps`
     #[arg(long)]
     pub allow_programs: bool,
     /// Print only results and errors
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+/// It neither plans nor starts a program, so it has no options for those.
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    pub pipelines: Pipelines,
+    /// CPU threads for looking at the inputs [default: all cores]
+    #[arg(long, value_name = "N", value_parser = threads())]
+    pub threads: Option<u16>,
+    /// Picks the variants of a random search
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// Look at the inputs afresh, and keep nothing for later runs
+    #[arg(long)]
+    pub no_cache: bool,
+    /// Print only errors
     #[arg(long, short)]
     pub quiet: bool,
 }
@@ -143,8 +168,8 @@ pub struct Predict {
     pub model: String,
     /// The rows. `-` is standard input; with `--format jsonl` or `arrow`, each line or stream is answered as it comes
     pub data: String,
-    /// Write them to a file
-    #[arg(long, short, value_name = "OUT")]
+    /// Write them to a file, in the format that its extension names
+    #[arg(long, short, value_name = "OUT", conflicts_with = "format")]
     pub output: Option<String>,
     /// For standard output [default: a table on a terminal, else CSV]
     #[arg(long)]
@@ -162,7 +187,7 @@ pub struct Predict {
 #[derive(Args, Clone, Copy, Default)]
 pub struct Resources {
     /// CPU threads [default: all cores]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
+    #[arg(long, value_name = "N", value_parser = threads())]
     pub threads: Option<u16>,
     /// Memory to stay within, such as 2GB [default: 70% of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = size)]
@@ -210,6 +235,10 @@ fn one_of<T: Copy + Send + Sync>(
         all.iter().copied().find(|one| name(*one) == text).ok_or("unknown value")
     };
     PossibleValuesParser::new(all.iter().map(|one| name(*one))).try_map(find)
+}
+
+pub fn threads() -> impl TypedValueParser<Value = u16> {
+    clap::value_parser!(u16).range(1..=MAX_THREADS)
 }
 
 pub fn setting(text: &str) -> Result<String, &'static str> {

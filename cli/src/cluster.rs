@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use clap::Args;
 use sheaf_steps::Registry;
 
-use crate::arguments::{MAX_THREADS, Resources, size};
+use crate::arguments::{Resources, size, threads};
 use crate::failure::{Failure, say};
 
 #[derive(Args)]
@@ -24,7 +24,7 @@ pub struct Worker {
     #[arg(long, value_name = "URL")]
     scheduler: String,
     /// Tasks to run at once, and so CPU threads [default: all cores]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
+    #[arg(long, value_name = "N", value_parser = threads())]
     slots: Option<u16>,
     /// Memory to stay within, such as 2GB [default: 70% of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = size)]

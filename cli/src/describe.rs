@@ -7,21 +7,17 @@ use sheaf_compiler::merge::Unplanned;
 use sheaf_compiler::render::{self, Format, View};
 use sheaf_runtime::Files;
 
-use crate::arguments::{self, Compile};
+use crate::arguments::{self, Check, Compile, Pipelines, Resources};
 use crate::failure::{Failure, say};
 use crate::print::put;
 use crate::session::Session;
 
-pub fn check(arguments: &Compile) -> Result<(), Failure> {
-    let mut session = Session::new(arguments)?;
-    session.options.programs = Programs::Unstarted;
-    if arguments.allow_programs && !arguments.quiet {
-        say(
-            "note",
-            "`check` starts no program; `sheaf plan --allow-programs` checks past Python code",
-        );
-    }
-    preview(&session, Files::default(), arguments.quiet).map(drop)
+pub fn check(arguments: &Check) -> Result<(), Failure> {
+    let Check { ref pipelines, threads, seed, no_cache, quiet } = *arguments;
+    let (pipelines, resources) = (pipelines.clone(), Resources { threads, memory: None });
+    let compile = Compile { pipelines, resources, seed, no_cache, quiet, ..Compile::default() };
+    let session = Session::new(&compile)?.or_allowing(Programs::Unstarted);
+    preview(&session, Files::default(), quiet).map(drop)
 }
 
 pub fn deps(arguments: &Compile) -> Result<(), Failure> {
@@ -37,7 +33,8 @@ pub fn plan(arguments: &arguments::Plan) -> Result<(), Failure> {
         session.options.machine.slots = slots.get();
     }
     let (nodes, files) = preview(&session, Files::with_samples(), arguments.compile.quiet)?;
-    require_unused(arguments.output.iter().map(|(path, _)| path), &arguments.compile, &files)?;
+    let described = arguments.output.iter().map(|(path, _)| path);
+    require_unused(described, &arguments.compile.pipelines, &files)?;
     let plan = nodes.plan(&session.options);
     let view = View { expand: arguments.expand, compare: arguments.compare };
     match &arguments.output {
@@ -61,7 +58,7 @@ fn preview(session: &Session, files: Files, quiet: bool) -> Result<(Unplanned, F
 /// A description of a run must not replace a file that the run reads or writes, nor another one.
 pub fn require_unused<'a>(
     paths: impl Iterator<Item = &'a PathBuf>,
-    arguments: &Compile,
+    arguments: &Pipelines,
     files: &Files,
 ) -> Result<(), Failure> {
     let resolved = |path: &PathBuf| sheaf_files::resolved(&path.to_string_lossy());

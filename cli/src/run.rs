@@ -48,7 +48,7 @@ pub fn execute(mut session: Session, arguments: &Run) -> Result<(), Failure> {
     let mut next = Some(session.checked(&files)?.plan(&session.options));
     let plan = arguments.plan.as_ref().map(|(path, _)| path);
     let described = plan.into_iter().chain(&arguments.stats).chain(&arguments.report);
-    require_unused(described, &arguments.compile, &files)?;
+    require_unused(described, &arguments.compile.pipelines, &files)?;
     let mut outcome = Ok(());
     while let Some(plan) = next.take() {
         notes.extend(receiver.expect(&plan.outputs, &plan.waiting, &mut session.options)?);

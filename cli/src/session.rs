@@ -21,7 +21,7 @@ pub struct Session {
 
 impl Session {
     pub fn new(arguments: &Compile) -> Result<Self, Failure> {
-        Ok(Self::of(sources::read(arguments)?, arguments))
+        Ok(Self::of(sources::read(&arguments.pipelines)?, arguments))
     }
 
     /// For a pipeline that a command writes itself. Its errors give the command as its file.

@@ -7,11 +7,11 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use sheaf_compiler::{Input, MAX_FILE_BYTES, Source};
 
-use crate::arguments::Compile;
+use crate::arguments::Pipelines;
 use crate::failure::Failure;
 use crate::values;
 
-pub fn read(arguments: &Compile) -> Result<Input, Failure> {
+pub fn read(arguments: &Pipelines) -> Result<Input, Failure> {
     let source = |path: &Path| {
         let is_stdin = path.as_os_str() == "-";
         let name = if is_stdin { "standard input".into() } else { path.display().to_string() };

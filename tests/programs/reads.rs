@@ -42,9 +42,7 @@ fn a_map_runs_once_for_each_value_that_it_reads() {
     assert_eq!(rows, 3 * (ROWS + 32), "three probes, and three passes");
 
     let text = pipeline("python('f.py:f')", rest);
-    let checked = folder.sheaf(&["check", "p.sheaf", "--allow-programs"], &text);
-    assert!(checked.status == 0 && checked.err.contains("starts no program"), "{}", checked.err);
-    for command in ["plan", "deps"] {
+    for command in ["check", "plan", "deps"] {
         folder.sheaf(&[command, "p.sheaf"], &text).ok();
     }
     assert!(folder.take("calls").is_empty());

@@ -16,7 +16,7 @@ use crate::arguments::Predict;
 use crate::failure::Failure;
 
 pub fn stay_resident(arguments: &Predict) -> Result<(), Failure> {
-    let session = session(arguments, "'-'");
+    let session = session(arguments, "-");
     let piped = Piped::new(&arguments.model);
     let plan = session.compile(&piped)?;
     let names = plan.outputs[0].names[piped.schema.fields().len()..].to_vec();

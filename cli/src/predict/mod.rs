@@ -14,27 +14,19 @@ use sheaf_runtime::Files;
 use sheaf_steps::Saved;
 
 use crate::arguments::{Compile, Predict, Run, TableFormat};
-use crate::failure::{Failure, say};
+use crate::failure::Failure;
 use crate::session::Session;
 use crate::values::quoted;
 
 pub fn predict(arguments: &Predict) -> Result<(), Failure> {
-    let is_piped = arguments.data == "-";
-    let stays = is_piped && arguments.output.is_none();
-    let table = match (arguments.format, is_piped) {
-        (Some(TableFormat::Jsonl), _) if stays => return lines::stay_resident(arguments),
-        (Some(TableFormat::Arrow), _) if stays => return streams::stay_resident(arguments),
-        (Some(TableFormat::Jsonl), true) => "'/dev/stdin', format: 'jsonl'".into(),
-        (Some(TableFormat::Arrow), true) => "'/dev/stdin', format: 'arrow'".into(),
-        (format, _) => {
-            if format.is_some() && arguments.output.is_some() && !arguments.quiet {
-                say("note", "`--format` is for standard output; a file goes by its extension");
-            }
-            quoted(if is_piped { "/dev/stdin" } else { &arguments.data }, '\'')
-        }
+    let path = match (&*arguments.data, arguments.format) {
+        ("-", Some(TableFormat::Jsonl)) => return lines::stay_resident(arguments),
+        ("-", Some(TableFormat::Arrow)) => return streams::stay_resident(arguments),
+        ("-", _) => "/dev/stdin",
+        (path, _) => path,
     };
     let run = Run { compile: options(arguments), format: arguments.format, ..Run::default() };
-    crate::run::execute(session(arguments, &table), &run)
+    crate::run::execute(session(arguments, path), &run)
 }
 
 fn options(arguments: &Predict) -> Compile {
@@ -42,10 +34,9 @@ fn options(arguments: &Predict) -> Compile {
     Compile { resources, allow_programs, quiet, no_cache: true, ..Compile::default() }
 }
 
-/// `table` is the arguments of `read`.
-fn session(arguments: &Predict, table: &str) -> Session {
+fn session(arguments: &Predict, data: &str) -> Session {
     let call = |step: &str, path: &str| format!("{step}({})", quoted(path, '\''));
-    let mut steps = vec![format!("read({table})"), call("predict", &arguments.model)];
+    let mut steps = vec![call("read", data), call("predict", &arguments.model)];
     steps.extend(arguments.output.as_deref().map(|path| call("write", path)));
     Session::of_text("sheaf predict", steps.join(" | "), &options(arguments))
 }

@@ -27,7 +27,7 @@ struct Compiled {
 }
 
 pub fn stay_resident(arguments: &Predict) -> Result<(), Failure> {
-    let (session, mut piped) = (session(arguments, "'-'"), Piped::new(&arguments.model));
+    let (session, mut piped) = (session(arguments, "-"), Piped::new(&arguments.model));
     // With the model's own columns, so that a bad model ends the process before any table comes.
     let mut compiled = Compiled::new(session.compile(&piped)?, &session, &piped)?;
     let mut input = BufReader::with_capacity(1 << 16, std::io::stdin());

@@ -13,7 +13,7 @@ use tempfile::SpooledTempFile;
 
 use super::spool::IN_MEMORY;
 use super::wire::{Answer, File, PATH, Request};
-use crate::arguments::{Compile, TableFormat, setting};
+use crate::arguments::{Pipelines, TableFormat, setting};
 use crate::describe::{require_unused, save};
 use crate::failure::{Failure, wants_colour};
 use crate::print::StandardOutput;
@@ -33,7 +33,7 @@ pub struct Submit {
     /// Override a `param`
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
     set: Vec<String>,
-    /// What every random choice derives from
+    /// What the steps' random choices derive from. SQL's `random()` takes no seed
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// For standard output [default: a table on a terminal, else CSV]
@@ -63,7 +63,7 @@ pub fn submit(arguments: &Submit) -> Result<(), Failure> {
 }
 
 fn request(arguments: &Submit) -> Result<Request, Failure> {
-    let own = Compile { files: arguments.files.clone(), ..Compile::default() };
+    let own = Pipelines { files: arguments.files.clone(), ..Pipelines::default() };
     require_unused(arguments.stats.iter(), &own, &Files::default())?;
     let input = sources::read(&own)?;
     let real = |folder: &Path| Path::new(".").join(folder).canonicalize().map_err(Failure::run);
