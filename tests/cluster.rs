@@ -155,6 +155,19 @@ fn stats_name_the_workers_and_count_their_slots() {
 }
 
 #[test]
+fn the_small_jobs_of_a_sweep_travel_together() {
+    let cluster = Cluster::start(&["1"]);
+    let start =
+        "read('iris.csv') | filter(sepal_length > linspace(4, 8, 200)) | distinct(target, fold)";
+    let sweep = format!("{start} | aggregate(by: target, n: count(*))");
+    let stats = cluster.stats(&sweep, &[]);
+    let trips = stats["workers"][&cluster.workers[0].1]["trips"].as_u64().unwrap();
+    assert!(stats["jobs"].as_array().unwrap().len() > 400 && trips < 100, "{trips}");
+    assert_eq!(cluster.run(&sweep, &[]).ok(), run_here(&sweep, &[]).ok());
+    assert!(cluster.is_clean());
+}
+
+#[test]
 fn the_clients_cache_spares_the_workers_and_is_apart_from_local_runs() {
     let (cluster, place) = (Cluster::start(&["1", "1"]), cache::Place::new(300));
     let options = [&cluster.options()[..], &["--share", "map"]].concat();

@@ -1,5 +1,6 @@
 //! What a person at a terminal sees, and what a pipe does not.
 
+use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,7 +12,8 @@ use sheaf_compiler::plan::Output;
 use sheaf_runtime::{Batches, Config, Printer, Progress, Result};
 use sheaf_steps::Registry;
 
-use crate::harness::{binary, example_data, root, rows, sheaf};
+use crate::cluster::{Cluster, Process};
+use crate::harness::{TOKEN, binary, example_data, folder_with, root, rows, sheaf};
 use crate::mechanism::{compile, config};
 
 const SWEEP: &str = "read('iris.csv') | target(target) | folds(by: fold) \
@@ -19,12 +21,17 @@ const SWEEP: &str = "read('iris.csv') | target(target) | folds(by: fold) \
 
 /// What a shell command prints in a pseudo-terminal of that width. `$PIPELINE` is `pipeline`.
 fn on_terminal(width: usize, command: &str, pipeline: &str) -> String {
+    let shown = terminal(width, command, pipeline).output().unwrap().stdout;
+    String::from_utf8(shown).unwrap().replace("\r\n", "\n")
+}
+
+fn terminal(width: usize, command: &str, pipeline: &str) -> Command {
     let command = format!("stty cols {width} rows 24; echo \"$PIPELINE\" | {command}");
     let mut script = Command::new("script");
     script.args(["-qec", &command, "/dev/null"]).current_dir(example_data());
     script.env("SHEAF", env!("CARGO_BIN_EXE_sheaf")).env("PIPELINE", pipeline);
     script.env("TERM", "xterm").env("SHELL", "/bin/sh").env_remove("NO_COLOR");
-    String::from_utf8(script.output().unwrap().stdout).unwrap().replace("\r\n", "\n")
+    script
 }
 
 const RUN: &str = "\"$SHEAF\" run - --no-cache";
@@ -69,6 +76,27 @@ fn only_a_terminal_is_decorated() {
             !on_terminal(80, &format!("NO_COLOR=1 {command}"), "raed('iris.csv')").contains('\x1b')
         );
     }
+}
+
+/// The last file's row waits until the bar shows that the others are done.
+#[test]
+#[ignore = "needs script, from util-linux"]
+fn the_bar_moves_during_a_job_on_a_cluster() {
+    let wait =
+        "while read l; do until [ $l = go ] || [ -e seen ]; do sleep 0.1; done; echo $l; done";
+    let folder = folder_with(&[("a.csv", "t\ngo\n"), ("b.csv", "t\nwait\n"), ("f.sh", wait)]);
+    let mut cluster = Cluster::start(&[]);
+    cluster.add_worker(&["--slots", "1", "--allow-programs"]);
+    let pipeline =
+        "read('*.csv', header: true) | exec('sh', args: ['f.sh']) | aggregate(n: count(t))";
+    let mut script = terminal(80, &format!("{RUN} {}", cluster.options().join(" ")), pipeline);
+    script.current_dir(&folder).env("SHEAF_TOKEN", TOKEN).stdin(Stdio::null());
+    let mut script = Process(script.stdout(Stdio::piped()).spawn().unwrap());
+    let mut lines = BufReader::new(script.0.stdout.take().unwrap()).split(b'\r');
+    assert!(lines.any(|line| String::from_utf8_lossy(&line.unwrap()).contains("█████░░░░░")));
+    std::fs::write(folder.path().join("seen"), "").unwrap();
+    lines.for_each(drop);
+    assert!(script.0.wait().unwrap().success());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Takes a plan's jobs in order, and keeps track of what each leaves behind.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use sheaf_compiler::bundles::Choice;
@@ -8,11 +8,11 @@ use sheaf_compiler::plan::{Contribution, Job, JobId, JobKind, Kind, Stats, UnitI
 use sheaf_compiler::{NodeId, Plan};
 use sheaf_steps::operator::{Error, Notes, Result};
 
-use crate::exec::{Executor, JobExec, Operator};
-use crate::stage::{Stage, Table, Task};
+use crate::exec::{Executor, JobExec, Operator, Watcher};
+use crate::stage::{Errand, Stage, Table, Task};
 use crate::store::Holds;
 use crate::worker::{Tally, Worker};
-use crate::{Outcome, Printer, output, tasks};
+use crate::{Outcome, Printer, output, rounds, tasks};
 
 /// Past this many partitions for each slot, tasks share partitions.
 const PARTITIONS_PER_SLOT: usize = 64;
@@ -62,13 +62,24 @@ impl<'a> Driver<'a> {
         printer.started(Box::new(move || {
             running.upgrade().inspect(|worker| worker.stop(Error::new("cancelled")));
         }));
-        for (at, job) in worker.plan.jobs.iter().enumerate() {
-            self.stage().job = JobId(at);
-            progress.inspect(|progress| progress.start_job(&worker.plan, job));
-            self.job(job, printer)?;
-            progress.inspect(|progress| progress.end_job(&worker, &self.stage));
-            self.record();
-            self.free(job)?;
+        let (jobs, mut has_run) = (&worker.plan.jobs, HashSet::new());
+        while self.stage.job.0 < jobs.len() {
+            let rounds = match self.executor.machine().is_cluster {
+                true => rounds::from(&worker.plan, &self.stage),
+                false => vec![vec![self.stage.job]],
+            };
+            for round in rounds {
+                progress.inspect(|progress| progress.start_job(&worker.plan, &jobs[round[0].0]));
+                self.round(&round, printer)?;
+                self.record();
+                has_run.extend(round);
+                // What a job frees may be read by any job before it.
+                while has_run.remove(&self.stage.job) {
+                    progress.inspect(|progress| progress.end_job(&worker, &self.stage));
+                    self.free(&jobs[self.stage.job.0])?;
+                    self.stage().job.0 += 1;
+                }
+            }
         }
         progress.inspect(|progress| progress.end_plan());
         let mut plan = worker.plan.clone();
@@ -82,31 +93,33 @@ impl<'a> Driver<'a> {
         Ok(worker.conclude(Outcome { plan, notes: self.notes.take(), errors: self.errors }))
     }
 
-    fn job(&mut self, job: &Job, printer: &mut dyn Printer) -> Result<()> {
-        let worker = self.worker.clone();
-        let plan = &worker.plan;
+    /// A gather or an output is alone in its round.
+    fn round(&mut self, round: &[JobId], printer: &mut dyn Printer) -> Result<()> {
+        let (worker, first) = (self.worker.clone(), self.stage.job);
+        let (plan, job) = (&worker.plan, &worker.plan.jobs[first.0]);
         match job.kind {
-            JobKind::Pass(table) => {
-                let operator = if job.units.is_empty() { Operator::Map } else { Operator::Sum };
-                self.in_turn(operator, tasks::pass(&worker, &self.stage, job, table))?;
-                self.reduce(job, Operator::Sum)
+            JobKind::Pass(_) | JobKind::Derive | JobKind::Query => {
+                let tasks: Vec<_> = round.iter().flat_map(|job| self.first_tasks(*job)).collect();
+                if job.kind == JobKind::Query && !self.executor.machine().is_cluster {
+                    let queries = job.units.iter().flat_map(|unit| plan[*unit].nodes());
+                    worker.set_tap(output::tap(plan, first, &queries.collect::<Vec<_>>()));
+                }
+                let operator = match (job.kind, round) {
+                    (JobKind::Pass(_), [_]) if job.units.is_empty() => Operator::Map,
+                    (JobKind::Derive | JobKind::Query, [_]) => Operator::Gather,
+                    _ => Operator::Sum,
+                };
+                self.in_turn(operator, tasks)?;
+                self.reduce(round, operator)
             }
-            JobKind::Derive => self.reduce(job, Operator::Gather),
             JobKind::Gather(table) => {
                 let gather =
                     tasks::gather(&worker, &self.stage, job, table, self.executor.machine())?;
                 self.choices.extend(gather.choices);
-                self.in_turn(Operator::Gather, gather.tasks)?;
-                self.left_parcels(gather.parcels);
+                let tasks = gather.tasks.into_iter().map(|task| (first, task));
+                self.in_turn(Operator::Gather, tasks.collect())?;
+                self.stage().parcels.insert(first, gather.parcels);
                 Ok(())
-            }
-            JobKind::Query => {
-                let queries: Vec<_> =
-                    job.units.iter().flat_map(|unit| plan[*unit].nodes()).collect();
-                if !self.executor.machine().is_cluster {
-                    worker.set_tap(output::tap(plan, self.stage.job, &queries));
-                }
-                self.execute(Operator::Gather, queries.into_iter().map(Task::Query).collect())
             }
             JobKind::Output(index) => {
                 let (run, output) = (worker.start(self.stage.clone()), &plan.outputs[index]);
@@ -133,17 +146,22 @@ impl<'a> Driver<'a> {
         Arc::make_mut(&mut self.stage)
     }
 
-    fn left_parcels(&mut self, in_each_fold: usize) {
-        let stage = self.stage();
-        stage.parcels.insert(stage.job, in_each_fold);
+    /// Those that come before a job's sums are merged.
+    fn first_tasks(&self, id: JobId) -> Vec<Errand> {
+        let (plan, job) = (&self.worker.plan, &self.worker.plan.jobs[id.0]);
+        let tasks = match job.kind {
+            JobKind::Pass(table) => tasks::pass(&self.worker, &self.stage, job, table),
+            _ => job.units.iter().flat_map(|unit| plan[*unit].nodes()).map(Task::Query).collect(),
+        };
+        tasks.into_iter().map(|task| (id, task)).collect()
     }
 
     /// When memory is short, the folds take turns, so that only one fold's states are loaded.
-    fn in_turn(&mut self, operator: Operator, mut tasks: Vec<Task>) -> Result<()> {
+    fn in_turn(&mut self, operator: Operator, mut tasks: Vec<Errand>) -> Result<()> {
         if !self.worker.store.is_crowded() {
             return self.execute(operator, tasks);
         }
-        let fold_of = |task: &Task| match task {
+        let fold_of = |(_, task): &Errand| match task {
             Task::Pass { fold, .. } => *fold,
             Task::Reduce { fold } | Task::Gather { fold, .. } => Some(*fold),
             Task::Query(_) => None,
@@ -158,31 +176,44 @@ impl<'a> Driver<'a> {
         })
     }
 
-    fn reduce(&mut self, job: &Job, operator: Operator) -> Result<()> {
-        let Some(unit) = job.units.iter().chain(&job.derives).next() else { return Ok(()) };
-        let folds = self.folds_of(*unit);
-        self.in_turn(operator, (0..folds).map(|fold| Task::Reduce { fold }).collect())?;
-        self.left_parcels(1);
-        self.worker.store.free(self.stage.job, Holds::Partials)
+    fn reduce(&mut self, round: &[JobId], operator: Operator) -> Result<()> {
+        let folds = |id: &JobId| {
+            let job =
+                Some(&self.worker.plan.jobs[id.0]).filter(|job| job.kind != JobKind::Query)?;
+            Some((*id, self.folds_of(*job.units.iter().chain(&job.derives).next()?)))
+        };
+        let jobs: Vec<_> = round.iter().filter_map(folds).collect();
+        let tasks = |&(job, folds)| (0..folds).map(move |fold| (job, Task::Reduce { fold }));
+        self.in_turn(operator, jobs.iter().flat_map(tasks).collect())?;
+        jobs.into_iter().try_for_each(|(job, _)| {
+            self.stage().parcels.insert(job, 1);
+            self.worker.store.free(job, Holds::Partials)
+        })
     }
 
-    fn execute(&mut self, operator: Operator, tasks: Vec<Task>) -> Result<()> {
+    fn execute(&mut self, operator: Operator, tasks: Vec<Errand>) -> Result<()> {
         let machine = self.executor.machine();
         let per_slot = match machine.is_cluster && operator != Operator::Gather {
             true => REMOTE_PARTITIONS_PER_SLOT,
             false => PARTITIONS_PER_SLOT,
         };
         let each = tasks.len().div_ceil(per_slot * machine.slots).max(1);
-        let partitions: Vec<&[Task]> = tasks.chunks(each).collect();
+        let partitions: Vec<&[Errand]> = tasks.chunks(each).collect();
         if partitions.is_empty() {
             return Ok(());
         }
-        if let Some(progress) = self.worker.progress.get() {
+        let progress = self.worker.progress.get();
+        if let Some(progress) = progress {
             progress.start_tasks(&self.worker.plan, &self.stage, &tasks, machine.slots);
         }
         let job = JobExec::new(operator, self.stage.clone(), &partitions, self.worker.clone())?;
         let mut reports = Vec::new();
-        let done = self.executor.run(job)?;
+        let watcher = progress.map(|progress| {
+            |at: usize, took| {
+                progress.end_partition(&self.worker.plan, &self.stage, partitions[at], took)
+            }
+        });
+        let done = self.executor.run(job, watcher.as_ref().map(|watcher| watcher as Watcher))?;
         self.worker.keep_remote(&self.stage, &partitions, &done);
         for done in done {
             if let Some((worker, effort)) = done.by {

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use arrow::array::{AsArray, LargeStringArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -31,7 +32,7 @@ use sheaf_compiler::plan::{Contribution, UnitId};
 use sheaf_steps::operator::{Error, Result};
 
 use crate::remote::Ticket;
-use crate::stage::{Report, Stage, Task};
+use crate::stage::{Errand, Report, Stage};
 use crate::store::Nameless;
 use crate::worker::{Tally, Worker};
 use crate::{Config, STACK_BYTES};
@@ -48,8 +49,11 @@ pub trait Executor {
     /// As it is now: a cluster's workers come and go.
     fn machine(&self) -> Machine;
 
-    fn run(&self, job: JobExec) -> Result<Vec<Done>>;
+    fn run(&self, job: JobExec, watcher: Option<Watcher>) -> Result<Vec<Done>>;
 }
+
+/// Hears of the partitions that end in another process, and how long each took. It may miss the last.
+pub type Watcher<'a> = &'a (dyn Fn(usize, Duration) + Sync);
 
 /// What came of some of a job's partitions.
 #[derive(Serialize, Deserialize)]
@@ -99,7 +103,7 @@ impl Executor for Local {
         self.machine
     }
 
-    fn run(&self, job: JobExec) -> Result<Vec<Done>> {
+    fn run(&self, job: JobExec, _: Option<Watcher>) -> Result<Vec<Done>> {
         Ok(vec![self.collect(job)?])
     }
 }
@@ -139,7 +143,7 @@ impl JobExec {
     pub fn new(
         operator: Operator,
         stage: Arc<Stage>,
-        partitions: &[&[Task]],
+        partitions: &[&[Errand]],
         worker: Arc<Worker>,
     ) -> Result<Self> {
         let rows: Vec<_> =
@@ -187,7 +191,7 @@ impl JobExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<RecordBatch> {
-        let tasks: Vec<Task> = from_rows(&tasks)?;
+        let tasks: Vec<Errand> = from_rows(&tasks)?;
         let (worker, stage) = self.parts()?;
         let _slot = worker.slot().await?;
         let (worker, stage) = (worker.clone(), stage.clone());

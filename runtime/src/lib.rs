@@ -9,6 +9,7 @@ mod output;
 mod probes;
 mod progress;
 mod remote;
+mod rounds;
 mod stage;
 mod store;
 mod tasks;

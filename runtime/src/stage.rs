@@ -18,6 +18,7 @@ const SPANS: usize = 16;
 /// What all the tasks of one DataFusion plan have in common.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Stage {
+    /// For a task, its own job. For the driver, the earliest that has not ended.
     pub job: JobId,
     /// The tables that have been made or passed over. A scan that is not here is read from files.
     pub tables: BTreeMap<NodeId, Arc<Table>>,
@@ -46,6 +47,9 @@ pub enum Task {
     },
     Query(NodeId),
 }
+
+/// A task, after its job.
+pub type Errand = (JobId, Task);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Report {
@@ -79,6 +83,13 @@ pub struct Block {
     pub bytes: usize,
     /// Why there are no rows here, if the table failed.
     pub error: Option<Error>,
+}
+
+impl Stage {
+    /// As the tasks of one job of its round see it.
+    pub fn of_job(self: &Arc<Self>, job: JobId) -> Arc<Self> {
+        if job == self.job { self.clone() } else { Arc::new(Self { job, ..Self::clone(self) }) }
+    }
 }
 
 impl Block {

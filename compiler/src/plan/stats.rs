@@ -39,6 +39,8 @@ pub struct Stats {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Contribution {
     pub tasks: u64,
+    /// How many times the scheduler handed it some of those.
+    pub trips: u64,
     pub seconds: f64,
     /// Bytes, from the store and to it.
     pub fetched: u64,
@@ -48,6 +50,7 @@ pub struct Contribution {
 impl std::ops::AddAssign for Contribution {
     fn add_assign(&mut self, other: Self) {
         self.tasks += other.tasks;
+        self.trips += other.trips;
         self.seconds += other.seconds;
         self.fetched += other.fetched;
         self.stored += other.stored;

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, UInt8Array};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use sheaf_compiler::plan::{JobId, Kind};
 use sheaf_compiler::{NodeId, Plan};
@@ -16,7 +16,7 @@ use super::record::Address;
 use super::results::Results;
 use super::slot::Slot;
 use crate::exec::Done;
-use crate::stage::{Stage, Table, Task};
+use crate::stage::{Errand, Stage, Table, Task};
 use crate::store::{Entry, Holds, Key, Store};
 use crate::worker::lock;
 
@@ -35,8 +35,8 @@ const SLOW_MAP: Duration = Duration::from_millis(1);
 
 pub struct Ledger {
     allowance: usize,
-    /// The latest job that made a pass, and how long its tasks took.
-    pass: (JobId, Duration),
+    /// How long the tasks of each pass took.
+    passes: HashMap<JobId, Duration>,
     /// The states that queries read.
     last_states: HashSet<NodeId>,
     /// A map under a split is worked out by every task that reads it, but is kept once.
@@ -48,7 +48,7 @@ impl Ledger {
         let queries = plan.nodes.iter().filter(|node| matches!(node.kind, Kind::Query { .. }));
         Self {
             allowance: ALLOWANCE,
-            pass: (JobId(0), Duration::ZERO),
+            passes: HashMap::default(),
             last_states: queries.flat_map(|node| &node.states).copied().collect(),
             maps: HashSet::default(),
         }
@@ -84,31 +84,25 @@ impl Keeper {
     pub fn keep(
         &self,
         (stage, store): (&Stage, &dyn Store),
-        task: &Task,
+        (job, task): (JobId, &Task),
         table: Option<&Table>,
         mut work: Duration,
     ) {
         match (task, table) {
-            (Task::Pass { .. }, _) => {
-                let pass = &mut lock(&self.ledger).pass;
-                *pass =
-                    (stage.job, work + if pass.0 == stage.job { pass.1 } else { Duration::ZERO });
-            }
+            (Task::Pass { .. }, _) => *lock(&self.ledger).passes.entry(job).or_default() += work,
             (Task::Reduce { fold }, _) => {
-                let job = &self.plan.jobs[stage.job.0];
-                let first = job.units.iter().flat_map(|unit| self.plan[*unit].nodes()).next();
+                let units = &self.plan.jobs[job.0].units;
+                let first = units.iter().flat_map(|unit| self.plan[*unit].nodes()).next();
                 let split = first.and_then(|id| stage.tables.get(&self.plan[id].split?));
-                let (passed, pass) = lock(&self.ledger).pass;
-                if passed == stage.job {
-                    work += pass / split.map_or(1, |table| table.folds.count() as u32);
-                }
-                self.keep_states(store, stage.job, (*fold, 0), work);
+                let pass = lock(&self.ledger).passes.get(&job).copied().unwrap_or_default();
+                work += pass / split.map_or(1, |table| table.folds.count() as u32);
+                self.keep_states(store, job, (*fold, 0), work);
             }
             (Task::Gather { fold, parcel, .. }, _) => {
-                self.keep_states(store, stage.job, (*fold, *parcel), work);
+                self.keep_states(store, job, (*fold, *parcel), work);
             }
             (Task::Query(id), Some(table)) => {
-                self.keep_table(store, stage.job, *id, table, work);
+                self.keep_table(store, job, *id, table, work);
             }
             (Task::Query(_), None) => {}
         }
@@ -117,16 +111,16 @@ impl Keeper {
 
     /// The same for one partition that a cluster ran. Fetching what it left would slow the run, unless
     /// that is little.
-    pub fn keep_remote(&self, place: (&Stage, &dyn Store), tasks: &[Task], done: &Done) {
+    pub fn keep_remote(&self, place: (&Stage, &dyn Store), tasks: &[Errand], done: &Done) {
         let Some((_, effort)) = done.by.as_ref().filter(|_| !tasks.is_empty()) else { return };
         let work = Duration::from_secs_f64(effort.seconds);
         let is_little = is_worth_keeping(effort.stored as usize, work);
-        for (task, report) in tasks.iter().zip(&done.reports) {
+        for ((job, task), report) in tasks.iter().zip(&done.reports) {
             report.remarks.iter().for_each(|remark| self.hear(remark.clone()));
             // A query's blocks are fetched only once they are known to be worth it.
             if is_little || matches!(task, Task::Pass { .. } | Task::Query(_)) {
                 let table = report.table.as_ref().map(|(_, table)| table);
-                self.keep(place, task, table, work / tasks.len() as u32);
+                self.keep(place, (*job, task), table, work / tasks.len() as u32);
             }
         }
     }

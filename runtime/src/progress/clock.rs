@@ -7,7 +7,7 @@ use sheaf_compiler::Plan;
 use sheaf_compiler::bundles::{Counts, task_seconds};
 use sheaf_compiler::plan::{JobId, UnitId};
 
-use crate::stage::Task;
+use crate::stage::{Errand, Task};
 
 pub struct Clock {
     start: Instant,
@@ -28,9 +28,9 @@ struct Work {
 }
 
 impl Clock {
-    pub fn start(plan: &Plan, job: JobId, tasks: &[Task], slots: usize) -> Self {
+    pub fn start(plan: &Plan, job: JobId, tasks: &[Errand], slots: usize) -> Self {
         let mut work: BTreeMap<_, Work> = BTreeMap::new();
-        for (unit, weight) in tasks.iter().map(|task| weigh(plan, task)) {
+        for (unit, weight) in tasks.iter().map(|(_, task)| weigh(plan, task)) {
             work.entry(unit).or_default().all += weight;
         }
         let later = plan.jobs[job.0 + 1..].iter().flat_map(|job| &job.units);

@@ -20,7 +20,7 @@ pub use self::board::Best;
 use self::board::Board;
 use self::clock::Clock;
 use crate::Config;
-use crate::stage::{Stage, Task};
+use crate::stage::{Errand, Stage, Task};
 use crate::worker::{Worker, lock};
 
 /// No preview starts while they have taken one part in this many of the time that has passed.
@@ -97,7 +97,7 @@ impl Progress {
         };
     }
 
-    pub(crate) fn start_tasks(&self, plan: &Plan, stage: &Stage, tasks: &[Task], slots: usize) {
+    pub(crate) fn start_tasks(&self, plan: &Plan, stage: &Stage, tasks: &[Errand], slots: usize) {
         lock(&self.state).clock = Some(Clock::start(plan, stage.job, tasks, slots));
     }
 
@@ -108,16 +108,34 @@ impl Progress {
         task: &Task,
         took: Duration,
     ) {
-        let mut state = lock(&self.state);
-        let is_late =
-            state.clock.as_mut().is_none_or(|clock| clock.end_task(&worker.plan, task, took));
-        let Task::Gather { families, fold, parcel, .. } = task else { return };
-        let folds = folds_of(&worker.plan, stage, families[0][0]);
-        let scores = state.board.end_fit(families.iter().flatten(), folds);
-        drop(state);
-        if !is_late && !scores.is_empty() {
+        let scores = self.count(&worker.plan, stage, task, took);
+        if let (Task::Gather { families, fold, parcel, .. }, false) = (task, scores.is_empty()) {
+            let folds = folds_of(&worker.plan, stage, families[0][0]);
             self.preview(worker, stage, &scores, (*fold, *parcel), folds);
         }
+    }
+
+    /// For tasks that ran on a cluster. They get no previews, which would fetch their rows.
+    pub(crate) fn end_partition(
+        &self,
+        plan: &Plan,
+        stage: &Stage,
+        tasks: &[Errand],
+        took: Duration,
+    ) {
+        for (_, task) in tasks {
+            self.count(plan, stage, task, took / tasks.len() as u32);
+        }
+    }
+
+    /// Gives the scores that could now be previewed, unless the job would wait for that.
+    fn count(&self, plan: &Plan, stage: &Stage, task: &Task, took: Duration) -> Vec<NodeId> {
+        let mut state = lock(&self.state);
+        let is_late = state.clock.as_mut().is_none_or(|clock| clock.end_task(plan, task, took));
+        let Task::Gather { families, .. } = task else { return Vec::new() };
+        let folds = folds_of(plan, stage, families[0][0]);
+        let scores = state.board.end_fit(families.iter().flatten(), folds);
+        if is_late { Vec::new() } else { scores }
     }
 
     /// Called before the job's states are freed.

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::time::Duration;
 
 use rayon::prelude::*;
 use sheaf_cluster::{Client, Lease};
@@ -13,10 +15,13 @@ use sheaf_steps::operator::{Error, Result};
 use super::space::{Address, Space};
 use super::{Brief, Ticket};
 use crate::driver::Driver;
-use crate::exec::{Codec, Done, Executor, JobExec};
+use crate::exec::{Codec, Done, Executor, JobExec, Watcher};
 use crate::store::{Room, Shared};
 use crate::worker::Worker;
 use crate::{Config, Outcome, Printer};
+
+/// How often a run that someone watches looks for the partitions that have ended.
+const LOOK: Duration = Duration::from_millis(200);
 
 pub struct Cluster {
     client: Client,
@@ -95,12 +100,41 @@ impl Executor for Remote<'_> {
         Machine { slots: capacity.slots.max(1) as usize, task_memory, is_cluster: true }
     }
 
-    fn run(&self, job: JobExec) -> Result<Vec<Done>> {
+    fn run(&self, job: JobExec, watcher: Option<Watcher>) -> Result<Vec<Done>> {
         let stage = self.stages.replace(self.stages.get() + 1);
         let ticket = Ticket { address: self.address.clone(), run: self.lease.number(), stage };
         let (space, partitions) = (&self.space, job.partitions());
         space.put(&ticket.stage_name(), job.stage()?)?;
-        self.lease.run(job.for_export(ticket.clone())).map_err(Error::new)?;
+        let (running, ended) = channel::<()>();
+        std::thread::scope(|scope| {
+            if let Some(watcher) = watcher {
+                let (ticket, slots) = (&ticket, self.machine().slots);
+                scope.spawn(move || watch((space, ticket), (partitions, slots), watcher, &ended));
+            }
+            let _running = running;
+            self.lease.run(job.for_export(ticket.clone())).map_err(Error::new)
+        })?;
         (0..partitions).into_par_iter().map(|at| space.get(&ticket.report_name(at))).collect()
+    }
+}
+
+/// The scheduler tells only of a whole stage, so this looks for reports in the store. Partitions start
+/// in order, so none has ended past as many unfinished ones as there are slots.
+fn watch(
+    (space, ticket): (&Space, &Ticket),
+    (partitions, slots): (usize, usize),
+    watcher: Watcher,
+    ended: &Receiver<()>,
+) {
+    let mut left: Vec<usize> = (0..partitions).collect();
+    while ended.recv_timeout(LOOK) == Err(RecvTimeoutError::Timeout) {
+        let mut unfinished = 0;
+        left.retain(|at| {
+            let done = (unfinished <= slots).then(|| space.get::<Done>(&ticket.report_name(*at)));
+            let took =
+                done.and_then(|done| Duration::try_from_secs_f64(done.ok()?.by?.1.seconds).ok());
+            unfinished += usize::from(took.is_none());
+            took.inspect(|took| watcher(*at, *took)).is_none()
+        });
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use sheaf_cluster::{Capacity, Job, Roster};
-use sheaf_compiler::plan::Contribution;
+use sheaf_compiler::plan::{Contribution, JobId};
 use sheaf_steps::Registry;
 use sheaf_steps::operator::{Error, Result};
 
@@ -91,7 +91,8 @@ impl Host {
         fatal.find(|error| error.missed().is_none()).map_or(Ok(()), Err)?;
         let (fetched, stored) = run.store.take_traffic();
         let (tasks, seconds) = (done.reports.len() as u64, start.elapsed().as_secs_f64());
-        done.by = Some((self.name.clone(), Contribution { tasks, seconds, fetched, stored }));
+        let effort = Contribution { tasks, trips: 1, seconds, fetched, stored };
+        done.by = Some((self.name.clone(), effort));
         run.space.put(&ticket.report_name(partition), &done)
     }
 
@@ -132,8 +133,9 @@ impl Run {
         let stage: Arc<Stage> = self.space.get(&ticket.stage_name())?;
         let before = latest.replace((ticket.stage, stage.clone()));
         if let Some((_, before)) = before.filter(|(_, before)| before.job < stage.job) {
-            self.store.forget(before.job, Holds::Partials);
-            for job in worker.plan.jobs.iter().take(stage.job.0).skip(before.job.0) {
+            for at in before.job.0..stage.job.0 {
+                let Some(job) = worker.plan.jobs.get(at) else { break };
+                self.store.forget(JobId(at), Holds::Partials);
                 job.frees_blocks.iter().for_each(|made| self.store.forget(*made, Holds::Blocks));
                 job.frees_states.iter().for_each(|made| self.store.forget(*made, Holds::States));
             }

@@ -14,7 +14,7 @@ use sheaf_steps::operator::{Error, Note, Result, State};
 use super::{Run, Worker, lock};
 use crate::cache::{Keeper, Remark, Slot};
 use crate::exec::Done;
-use crate::stage::{Stage, Table, Task};
+use crate::stage::{Errand, Stage, Table, Task};
 use crate::store::Store;
 use crate::{Config, Outcome};
 
@@ -54,7 +54,7 @@ impl Worker {
     }
 
     /// Keeps what a cluster made of a job. A local task has seen to that itself.
-    pub fn keep_remote(&self, stage: &Stage, partitions: &[&[Task]], done: &[Done]) {
+    pub fn keep_remote(&self, stage: &Stage, partitions: &[&[Errand]], done: &[Done]) {
         let is_remote = done.iter().any(|done| done.by.is_some());
         if let Some(keeper) = self.keeper().filter(|_| is_remote) {
             let each = partitions.par_iter().zip(done);
@@ -139,7 +139,8 @@ impl Run {
         start: Instant,
     ) -> Vec<Remark> {
         if let Some(keeper) = self.worker.keeper().filter(|_| self.check_not_stopped().is_ok()) {
-            keeper.keep((&self.stage, &*self.worker.store), task, table, start.elapsed());
+            let place = (&*self.stage, &*self.worker.store);
+            keeper.keep(place, (self.stage.job, task), table, start.elapsed());
         }
         std::mem::take(&mut lock(&self.remarks))
     }

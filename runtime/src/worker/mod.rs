@@ -43,7 +43,7 @@ pub use self::sum::is_summed;
 pub use self::tally::Tally;
 pub use self::tap::Tap;
 use crate::cache::Remark;
-use crate::stage::{Report, Stage, Task};
+use crate::stage::{Errand, Report, Stage, Task};
 use crate::store::{Entry, Holds, Key, Parcel, Store};
 use crate::{Config, Progress};
 
@@ -187,11 +187,10 @@ impl Worker {
     pub fn run(
         self: &Arc<Self>,
         stage: &Arc<Stage>,
-        tasks: &[Task],
+        tasks: &[Errand],
         context: &Arc<TaskContext>,
-    ) -> (Vec<Report>, BTreeMap<UnitId, Tally>) {
-        let run = self.start(stage.clone());
-        let one = |task: &Task| {
+    ) -> (Vec<Report>, Vec<(UnitId, Tally)>) {
+        let one = |run: &Arc<Run>, task: &Task| {
             let start = Instant::now();
             let table = run.check_not_stopped().and_then(|()| match task {
                 // A query may wait for DataFusion, which must not hold up a thread of the pool.
@@ -211,11 +210,17 @@ impl Worker {
             });
             let remarks = run.finished(task, table.as_ref().map(|(_, table)| table), start);
             if let Some(progress) = self.progress.get().filter(|_| self.stopped.get().is_none()) {
-                progress.end_task(self, stage, task, start.elapsed());
+                progress.end_task(self, &run.stage, task, start.elapsed());
             }
             Report { table, remarks, notes: run.notes.take(), fatal: self.stopped.get().cloned() }
         };
-        (tasks.iter().map(one).collect(), run.tallies())
+        let (mut reports, mut tallies) = (Vec::new(), Vec::new());
+        for tasks in tasks.chunk_by(|(a, _), (b, _)| a == b) {
+            let run = self.start(stage.of_job(tasks[0].0));
+            reports.extend(tasks.iter().map(|(_, task)| one(&run, task)));
+            tallies.extend(run.tallies());
+        }
+        (reports, tallies)
     }
 
     /// No further task starts, and those that are running fail at their next block.

@@ -33,7 +33,7 @@ pub enum Action {
     Call(Vec<NodeId>),
 }
 
-/// The programs of the job that is running, by their goals.
+/// The programs of the job that asked last, by their goals.
 #[derive(Default)]
 pub struct Cache(Mutex<(Option<JobId>, Programs)>);
 
