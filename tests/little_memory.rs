@@ -50,12 +50,35 @@ fn little_memory_changes_no_result() {
           | score(log_loss)
         read('t.csv') | select(label, text) | target(label) | folds(2) | tfidf(text) | naive_bayes
           | score(log_loss)
+        t | select(label, a, x, text) | target(label) | keep(x, text) | folds(7) | naive_bayes
+          | predictions
         t | select(a, b) | kmeans(n_clusters: sweep(3, 20), max_iter: 4) | score(inertia)
         t | select(y, a, b, weight) | target(y, weight: weight)
           | kmeans(init: sweep('random', 'first'), n_init: 2, max_iter: 3) | score(inertia)
         t | select(text) | tfidf(text) | kmeans(3, max_iter: 3) | fit | inspect";
     let run = |memory| within(folder.path(), memory, pipelines).ok();
     assert_eq!(run("1MB"), run("1GB"));
+}
+
+/// A block of them is too wide to be added up at once.
+#[test]
+fn wide_rows_all_count_and_keep_their_places() {
+    let (folder, _) = table();
+    let columns: String = (0..100).map(|at| format!(", c{at}: id % 3 * 1000 + id % 7")).collect();
+    let model = format!(
+        "read('t.csv') | limit(9000) | derive(y: weight{columns}) | select(y, matches('c*')) | target(y)"
+    );
+    let run = |rest| json_lines(&within(folder.path(), "1GB", &format!("{model} | {rest}")).ok());
+    let ids = |class| (0..9000).filter(|id| id % 3 == class).collect::<Vec<_>>();
+    let centres = run("naive_bayes(kind: 'gaussian') | fit | inspect | filter(feature = 'c99')");
+    assert_eq!(centres.len(), 3);
+    for (class, row) in centres.iter().enumerate() {
+        let sum: usize = ids(class).iter().map(|id| class * 1000 + id % 7).sum();
+        let mean = sum as f64 / ids(class).len() as f64;
+        assert!((row["centre"].as_f64().unwrap() - mean).abs() < 1e-9, "{row}");
+    }
+    let right = run("holdout(0.9) | naive_bayes(kind: 'gaussian') | score(accuracy, log_loss)");
+    assert!(right[0]["accuracy"] == 1.0 && right[0]["log_loss"].as_f64().unwrap() < 1e-9);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod evaluate;
 mod gather;
 mod group;
 mod needs;
+mod pending;
 mod preview;
 mod program;
 mod query;

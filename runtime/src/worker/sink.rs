@@ -1,15 +1,15 @@
 //! Stores a query's rows in blocks of a fixed length, however they were batched.
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::compute::{cast, concat};
+use arrow::array::RecordBatch;
+use arrow::compute::cast;
 use rayon::prelude::*;
 use sheaf_compiler::NodeId;
 use sheaf_compiler::plan::Kind;
-use sheaf_steps::operator::{BLOCK_ROWS, Error, Result, Sink};
+use sheaf_steps::operator::{BLOCK_ROWS, Result, Sink};
 
+use super::pending::{Pending, too_few};
 use super::{Run, lock};
 use crate::cache::is_worth_keeping;
 use crate::stage::Block;
@@ -24,8 +24,7 @@ pub struct Blocks<'a> {
     query: NodeId,
     /// The carried columns, which end each batch.
     carried: Vec<NodeId>,
-    /// For each part, the rows that do not yet fill a block, and how many they are.
-    pending: BTreeMap<usize, (Vec<RecordBatch>, usize)>,
+    pending: Pending,
     blocks: Vec<Block>,
     start: Instant,
     /// Those of the blocks so far, if all of them are in the store.
@@ -34,12 +33,13 @@ pub struct Blocks<'a> {
 
 impl<'a> Blocks<'a> {
     pub fn new(run: &'a Run, query: NodeId, carried: Vec<NodeId>) -> Self {
-        let (pending, blocks) = Default::default();
+        let (pending, blocks) =
+            (Pending::within(run.worker.config.machine().task_memory as usize), Vec::new());
         Self { run, query, carried, pending, blocks, start: Instant::now(), stored_bytes: Some(0) }
     }
 
     pub fn finish(mut self) -> Result<Vec<Block>> {
-        while let Some(part) = self.pending.keys().next().copied() {
+        while let Some(part) = self.pending.first_part() {
             self.store(part)?;
         }
         if self.blocks.is_empty() {
@@ -49,9 +49,8 @@ impl<'a> Blocks<'a> {
     }
 
     fn store(&mut self, part: usize) -> Result<()> {
-        let Some((batches, rows)) = self.pending.remove(&part) else { return Ok(()) };
-        let plan = self.run.plan();
-        let width = batches[0].num_columns();
+        let (taken, plan) = (self.pending.take(part), self.run.plan());
+        let (rows, width) = (taken.rows, taken.width());
         let own = width.checked_sub(self.carried.len()).ok_or_else(too_few)?;
         let field = |id: &NodeId| match plan[*id].kind {
             Kind::Field(index) => Some((*id, index)),
@@ -61,14 +60,14 @@ impl<'a> Blocks<'a> {
         let columns: Vec<(NodeId, usize)> =
             fields.chain(self.carried.iter().copied().zip(own..)).collect();
         let column = |(id, index): (NodeId, usize)| {
-            let pieces = batches.iter().map(|batch| batch.columns().get(index).map(AsRef::as_ref));
-            let whole: ArrayRef = concat(&pieces.collect::<Option<Vec<_>>>().ok_or_else(too_few)?)?;
+            let whole = taken.column(index)?;
             let typed =
                 plan[id].data_type.as_ref().map_or(Ok(whole.clone()), |t| cast(&whole, t))?;
             Ok((id, Ok(typed)))
         };
         let columns: Vec<_> =
             columns.into_par_iter().with_min_len(8).map(column).collect::<Result<_>>()?;
+        drop(taken);
         let parcel: Parcel = columns.into_iter().collect();
         let (place, bytes) = ((self.query.0, self.blocks.len()), parcel.bytes());
         self.blocks.push(Block { place, part, rows, bytes, ..Block::default() });
@@ -82,22 +81,17 @@ impl<'a> Blocks<'a> {
     }
 }
 
-fn too_few() -> Error {
-    Error::new("a query gave too few columns")
-}
-
 impl Sink for Blocks<'_> {
     fn push_to(&mut self, part: usize, batch: RecordBatch) -> Result<()> {
         let mut start = 0;
         while start < batch.num_rows() {
-            let (batches, rows) = self.pending.entry(part).or_default();
-            let length = (BLOCK_ROWS - *rows).min(batch.num_rows() - start);
-            batches.push(batch.slice(start, length));
-            (*rows, start) = (*rows + length, start + length);
-            if *rows == BLOCK_ROWS {
+            let length = (BLOCK_ROWS - self.pending.rows(part)).min(batch.num_rows() - start);
+            self.pending.add(part, &batch.slice(start, length));
+            start += length;
+            if self.pending.rows(part) == BLOCK_ROWS {
                 self.store(part)?;
             }
         }
-        Ok(())
+        self.pending.spill_if_full()
     }
 }

@@ -129,11 +129,11 @@ impl Map for Predict {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
         let alike =
             |a: &Variant<Self>, b: &Variant<Self>| a.op == b.op && a.states[0].is(&b.states[0]);
-        let column = |answer| match answer {
-            Answer::Classes(classes) => Ok(load::index_column(classes)),
-            Answer::Probabilities(rows) => load::dense_column(rows, block.rows),
-        };
-        tally::with_entries(block, |entries| {
+        tally::map_entries(block, |entries| {
+            let column = |answer| match answer {
+                Answer::Classes(classes) => Ok(load::index_column(classes)),
+                Answer::Probabilities(rows) => load::dense_column(rows, entries.rows()),
+            };
             batch.by_groups(alike, |group| {
                 let Variant { op, states, .. } = group[0];
                 let smoothings: Vec<_> = group.iter().map(|variant| &variant.states[1]).collect();

@@ -1,15 +1,13 @@
 //! `predictions`: each row, with its prediction from the fold that held it out.
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::{cast, interleave_record_batch};
-use arrow::datatypes::{DataType, UInt64Type};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Fitted, QueryTable, Role, Split};
 use sheaf_compiler::{Lowered, Lowering, Step, unique_name};
 
-use crate::operator::{
-    BLOCK_ROWS, Batch, Block, Map, Outputs, Query, QueryInput, Result, Sink, in_order,
-};
+use crate::operator::{Batch, Block, Map, Outputs, Query, QueryInput, Result, Sink};
+use crate::tables::sort::Sort;
 use crate::values;
 
 pub const STEP: Step = Step {
@@ -98,23 +96,6 @@ operator!(Reorder, "reorder", "rows back in order");
 
 impl Query for Reorder {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
-        let mut batches: Vec<RecordBatch> =
-            in_order(input.tables[0].as_ref()).collect::<Result<_>>()?;
-        let mut places = Vec::new();
-        for (at, batch) in batches.iter_mut().enumerate() {
-            let positions = batch.remove_column(0);
-            let positions = positions.as_primitive::<UInt64Type>().values().iter();
-            places.extend(positions.zip(0..).map(|(position, row)| (*position, (at, row))));
-        }
-        // A stable sort finds each fold's run, which is in order already.
-        places.sort_by_key(|(position, _)| *position);
-        let batches: Vec<&RecordBatch> = batches.iter().collect();
-        places.chunks(BLOCK_ROWS).try_for_each(|chunk| {
-            if batches[0].num_columns() == 0 {
-                return out.push(crate::operator::batch_of(Vec::new(), chunk.len())?);
-            }
-            let picks: Vec<_> = chunk.iter().map(|(_, place)| *place).collect();
-            out.push(interleave_record_batch(&batches, &picks)?)
-        })
+        Sort::ascending().query(input, out)
     }
 }

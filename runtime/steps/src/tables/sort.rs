@@ -107,6 +107,11 @@ pub struct Sort {
 }
 
 impl Sort {
+    /// By one key.
+    pub(crate) fn ascending() -> Self {
+        Self { orders: vec![Order::default()], first: None, label: String::new() }
+    }
+
     /// If the frame's rows come straight from a sort: the one that only finds the first few.
     pub(super) fn first_rows(cx: &Lowering, rows: usize) -> Option<Self> {
         const FEW: usize = 10_000;
