@@ -222,3 +222,50 @@ fn a_long_sweep_of_arithmetic_is_not_stored_before_the_split() {
         assert_eq!(derive.unwrap()["per_fold"], !is_hoisted);
     }
 }
+
+/// Each must give what it gives when no zero has a sign.
+#[test]
+fn a_negative_zero_is_zero() {
+    let signed = "id,x\n1,0.0\n2,-0.0\n3,0.0\n4,-0.0\n5,1.5\n";
+    let folder = folder_with(&[("signed.csv", signed), ("plain.csv", &signed.replace('-', ""))]);
+    let of_rows = [
+        "count(*) over (partition by x)",
+        "rank() over (order by x)",
+        "count(*) over (order by x range between 0 preceding and 0 following)",
+        "count(distinct x) over ()",
+        "x in (0, 7, 8, 9, 10)",
+        "case x when 0 then 1 when 3 then 2 end",
+        "nullif(x, 0)",
+    ];
+    let of_all = ["count(distinct x)", "array_agg(id order by x, id)"];
+    let queries = [
+        "select id from input order by x, id",
+        "select id from input order by x, id limit 2",
+        "select distinct on (x) id from input order by x, id desc",
+        "select count(*) as n from input group by x order by n",
+        "select count(*) as n from (select distinct x from input)",
+        "select count(*) as n from input a join input b on a.x = b.x",
+    ];
+    let steps = [
+        of_rows.map(|value| format!("derive(v: {value}) | drop(x)")).to_vec(),
+        of_rows.map(|value| format!("sql('select id, {value} from input order by id')")).to_vec(),
+        of_all.map(|value| format!("aggregate(v: {value})")).to_vec(),
+        of_all.map(|value| format!("sql('select {value}, avg(id) from input')")).to_vec(),
+        queries.map(|query| format!("sql('{query}')")).to_vec(),
+    ];
+    for step in steps.concat() {
+        let of = |name| rows(folder.path(), &format!("read('{name}.csv') | {step}"));
+        assert_eq!(of("signed"), of("plain"), "{step}");
+    }
+}
+
+#[test]
+fn a_shuffle_by_a_hash_follows_its_salt() {
+    let folder = folder_with_lines("t.csv", "id", (0..50).map(|id| id.to_string()));
+    let shuffled = |salt: u32| {
+        let sort = "read('t.csv') | sort(md5(concat(id, '/', $salt)))";
+        rows(folder.path(), &format!("param salt = {salt}\n{sort}"))
+    };
+    assert_eq!(shuffled(1), shuffled(1));
+    assert_ne!(shuffled(1), shuffled(2));
+}

@@ -19,6 +19,7 @@ mod template;
 mod threshold;
 mod total;
 mod traps;
+mod zeros;
 
 pub use self::atoms::{Atom, Call, atoms, conjuncts, label, lift_calls, named_atoms, span_of};
 pub use self::calls::{Calls, CheckedCall};
@@ -32,3 +33,4 @@ pub use self::program::{Compiled, Program, evaluate};
 pub use self::strict::strict;
 pub use self::template::{parser, sql_token};
 pub use self::total::Total;
+pub use self::zeros::unsign_order;

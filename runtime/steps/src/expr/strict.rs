@@ -8,6 +8,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast, lit};
 use sheaf_compiler::types;
 
 use super::arithmetic::{Arithmetic, MAX_DIGITS, Op};
+use super::zeros::unsign_operands;
 
 /// The functions whose result is one of their arguments.
 const CHOOSERS: &[&str] = &["coalesce", "nvl", "nullif", "greatest", "least"];
@@ -48,9 +49,9 @@ pub fn strict(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
             Expr::Negative(inner) if is_integer(inner) => {
                 expr = Arithmetic::call(lit(0i64), Op::Subtract, std::mem::take(inner));
             }
-            _ => return Ok(Transformed::no(expr)),
+            _ => return Ok(unsign_operands(expr, schema)),
         }
-        Ok(Transformed::yes(expr))
+        Ok(Transformed::yes(unsign_operands(expr, schema).data))
     })
 }
 
@@ -117,6 +118,9 @@ pub(super) fn may_fail(expr: &Expr, schema: &DFSchema) -> Result<bool> {
             Expr::Column(_) | Expr::Literal(..) | Expr::Not(_) | Expr::Case(_) => true,
             Expr::IsNull(_) | Expr::IsNotNull(_) | Expr::Between(_) | Expr::InList(_) => true,
             Expr::IsTrue(_) | Expr::IsFalse(_) | Expr::IsNotTrue(_) | Expr::IsNotFalse(_) => true,
+            Expr::BinaryExpr(binary) if binary.op == Operator::Plus => {
+                expr.get_type(schema)?.is_floating()
+            }
             Expr::BinaryExpr(binary) => is_comparison(binary.op) || binary.op.is_logic_operator(),
             Expr::Like(like) => !like.pattern.any_column_refs(),
             Expr::Cast(cast) => {

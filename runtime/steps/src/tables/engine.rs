@@ -18,6 +18,7 @@ use datafusion::error::{DataFusionError, Result as Planned};
 use datafusion::execution::{
     SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
 };
+use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr, expressions};
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
@@ -107,7 +108,9 @@ pub(super) fn column(alias: &str, name: &str) -> Expr {
 pub(super) fn session() -> SessionState {
     let mut config = SessionConfig::new().with_target_partitions(1);
     config.options_mut().optimizer.enable_round_robin_repartition = false;
-    let mut state = SessionStateBuilder::new().with_config(config).build();
+    // The optimizer looks it up by name for `distinct on`.
+    let builder = SessionStateBuilder::new().with_aggregate_functions(vec![first_value_udaf()]);
+    let mut state = builder.with_config(config).build();
     state.mark_start_execution();
     state
 }

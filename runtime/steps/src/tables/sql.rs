@@ -176,7 +176,9 @@ impl Sql {
                 let name = names.save(&expr);
                 Ok(expr::strict(expr, &schema)?.update_data(|expr| name.restore(expr)))
             })?;
-            changed.map_data(LogicalPlan::recompute_schema)
+            changed
+                .transform_data(|node| Ok(expr::unsign_order(node, &schema)))?
+                .map_data(LogicalPlan::recompute_schema)
         })?;
         Analyzer::new().execute_and_check(plan.data, &Default::default(), |_, _| {})
     }

@@ -10,12 +10,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::logical_expr::{Expr, ExprSchemable, col, lit};
+use datafusion::logical_expr::{Expr, col};
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_planner::create_window_expr_with_name;
 use itertools::Itertools;
@@ -91,15 +91,7 @@ impl Window {
         let schema = Arc::new(DFSchema::try_from(schema.clone())?);
         let simplified = |part| Ok(Transformed::yes(expr::simplify(part, &schema)?));
         let whole = checked.program.over(&inputs)?.map_children(simplified)?.data;
-        let Expr::WindowFunction(mut call) = whole else { fail!("this is not a window") };
-        // Keys are compared by their bits. Adding zero turns the -0.0 that `round` gives into 0.0.
-        let order = call.params.order_by.iter_mut().map(|key| &mut key.expr);
-        for key in order.chain(&mut call.params.partition_by) {
-            let of = key.get_type(&schema)?;
-            if of.is_floating() {
-                *key = key.clone() + lit(ScalarValue::new_zero(&of)?);
-            }
-        }
+        let Expr::WindowFunction(call) = whole else { fail!("this is not a window") };
         let whole = Expr::WindowFunction(call.clone());
         let (props, context) = (ExecutionProps::new(), PhysicalPlanningContext::default());
         let physical = create_window_expr_with_name(&whole, "call", &schema, &props, &context)?;
