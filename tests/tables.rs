@@ -269,3 +269,18 @@ fn a_shuffle_by_a_hash_follows_its_salt() {
     assert_eq!(shuffled(1), shuffled(1));
     assert_ne!(shuffled(1), shuffled(2));
 }
+
+#[test]
+fn a_query_that_scans_a_table_twice_sees_the_same_random_values() {
+    let folder = folder_with_lines("t.csv", "id", (0..50).map(|id| id.to_string()));
+    for query in [
+        "select count(*) as n from input a join input b on a.r = b.r",
+        "select count(*) as n from input where r in (select r from input)",
+        "with recursive w as (select 0 as step, 0.0 as r union all \
+           select step + 1, input.r from w, input where step < 50 and id = 0) \
+         select count(*) * count(distinct r) as n from w where step > 0",
+    ] {
+        let pipeline = format!("read('t.csv') | derive(r: random()) | sql('{query}')");
+        assert_eq!(rows(folder.path(), &pipeline), [json!({"n": 50})], "{query}");
+    }
+}

@@ -63,6 +63,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
         name: name.clone(),
         columns: frame.columns.iter().map(|c| (c.name.to_string(), c.data_type.clone())).collect(),
         read: Vec::new(),
+        scans: 0,
     };
     let mut sql =
         Sql { text: text.clone(), tables: frames.iter().map(named).collect(), is_pure: true };
@@ -73,7 +74,11 @@ fn lower(cx: &mut Lowering) -> Lowered {
     });
     let own = own.collect_vec();
     let tables = frames.iter().zip(&own).map(|((_, frame), own)| QueryTable { frame, own });
-    let query = cx.query(sql, &tables.collect_vec(), &[]);
+    // A table with one reader is worked out afresh for each scan, so `random()` would differ between
+    // them. One that is given twice is stored.
+    let again = tables.clone().zip(&sql.tables).filter(|(_, table)| table.scans > 1);
+    let tables = tables.chain(again.map(|(table, _)| table)).collect_vec();
+    let query = cx.query(sql, &tables, &[]);
     let mut taken = HashSet::new();
     let columns = schema.fields().iter().enumerate().map(|(at, field)| {
         let name = unique_name(&field.name().replace("input.", ""), |name| taken.contains(name));
@@ -107,6 +112,9 @@ struct Named {
     columns: Vec<(String, DataType)>,
     /// The columns that the query depends on, in order.
     read: Vec<usize>,
+    /// How many times the query goes over it, at least.
+    #[serde(skip)]
+    scans: usize,
 }
 
 impl Operator for Sql {
@@ -140,10 +148,12 @@ impl Sql {
         let pruned =
             prune.optimize(plan, &OptimizerContext::new().with_max_passes(1), |_, _| {})?;
         let mut read = vec![BTreeSet::new(); self.tables.len()];
+        let loops = pruned.exists(|node| Ok(matches!(node, LogicalPlan::RecursiveQuery(_))))?;
         pruned.apply_with_subqueries(|node| {
             if let LogicalPlan::TableScan(scan) = node
                 && let Some(at) = self.tables.iter().position(|t| t.name == scan.table_name.table())
             {
+                self.tables[at].scans += if loops { 2 } else { 1 };
                 let all = 0..self.tables[at].columns.len();
                 read[at].extend(scan.projection.clone().unwrap_or_else(|| all.collect()));
             }
