@@ -85,6 +85,10 @@ fn lowered(call: &CheckedCall) -> Result<&LoweredAggregate> {
     Ok(call.program.compiled()?.aggregate()?)
 }
 
+fn of_no_rows(call: &CheckedCall) -> Result<ArrayRef> {
+    Ok(lowered(call)?.aggregate.create_accumulator()?.evaluate()?.to_array()?)
+}
+
 pub fn has_small_state(function: &AggregateFunctionExpr) -> bool {
     SMALL.contains(&function.fun().name())
 }
@@ -206,15 +210,15 @@ impl Aggregation {
         let options = Some(SortOptions::default().nulls_last());
         let by =
             columns.iter().map(|key| SortColumn { values: key.clone(), options }).collect_vec();
-        if self.count(groups) == 0 {
-            columns
-                .extend(self.calls.all.iter().map(|c| arrow::array::new_empty_array(&c.data_type)));
-            return batch_of(columns, 0);
-        }
-        for (mut accumulator, call) in all.into_iter().zip(&self.calls.all) {
-            columns.push(cast(&accumulator.evaluate(EmitTo::All)?, &call.data_type)?);
-        }
         let rows = self.count(groups);
+        for (mut accumulator, call) in all.into_iter().zip(&self.calls.all) {
+            // An accumulator of groups takes each of them to have had a row.
+            let values = match groups.ids.is_empty() {
+                true => of_no_rows(call)?.slice(0, rows),
+                false => accumulator.evaluate(EmitTo::All)?,
+            };
+            columns.push(cast(&values, &call.data_type)?);
+        }
         batch_of(take_all(&columns, &order(&by, rows)?)?, rows)
     }
 }

@@ -39,6 +39,10 @@ pub fn evaluate(
     let (mut places, mut ids, mut held) = (Vec::with_capacity(rows.at_most()), Vec::new(), 0);
     for index in 0..rows.blocks() {
         let block = block(rows, index)?;
+        // An accumulator would take the one partition to have had a value.
+        if block.num_rows() == 0 {
+            continue;
+        }
         let (count, bytes) = match &mut partitions {
             Some(seen) => {
                 seen.intern(&window.partition_keys(&block)?, &mut ids)?;
