@@ -72,7 +72,11 @@ pub fn lower(cx: &mut Lowering, kind: Kind) -> Lowered {
             kind,
             trees: if kind == Kind::Forest { cx.arg("n_estimators")? } else { 1 },
             depth: cx.arg("max_depth")?,
-            least_rows: Amount::read(&cx.arg("min_samples_leaf")?),
+            least_rows: match Amount::read(&cx.arg("min_samples_leaf")?) {
+                // No leaf is meant to hold every row: this is the first of `logspace(1, 100, 3)`.
+                Amount::Share(1.0) => Amount::Count(1.0),
+                amount => amount,
+            },
             criterion,
             features,
             seed: cx.seed(),
