@@ -4,11 +4,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, UInt32Array};
 use arrow::compute::kernels::zip::zip;
-use arrow::compute::{is_not_null, take};
+use arrow::compute::{cast, is_not_null, take};
+use arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits};
+use sheaf_kernels::features::summary::{Moments, Summary, sliding};
 
 use super::Window;
 use super::sorted::{Partitions, runs};
@@ -39,8 +41,31 @@ pub fn evaluate(window: &Window, part: &Partitions) -> Result<Option<ArrayRef>> 
             Some(frames) => Some(Total::new(name).of_frames(&values()?, &frames)?),
             None => None,
         },
+        name @ ("var" | "var_pop" | "stddev" | "stddev_pop") => {
+            match frames(&params.window_frame, part)? {
+                Some(frames) => Some(spreads(name, &values()?, &frames)?),
+                None => None,
+            }
+        }
         _ => None,
     })
+}
+
+/// DataFusion takes rows out of a variance again, so one large value spoils every later frame.
+fn spreads(name: &str, values: &ArrayRef, frames: &[Range<usize>]) -> Result<ArrayRef> {
+    let values = cast(values, &DataType::Float64)?;
+    let values = values.as_primitive::<Float64Type>();
+    let of_row = |row: usize| match values.is_valid(row).then(|| values.value(row)) {
+        Some(value) if value.is_finite() => Moments::repeated(value, 1.0),
+        Some(mean) => Moments { count: 1.0, mean, squares: f64::NAN },
+        None => Moments::EMPTY,
+    };
+    let spread = |moments: Moments| {
+        let free = moments.count - f64::from(!name.ends_with("_pop"));
+        let variance = (free > 0.0).then_some(moments.squares / free)?;
+        Some(if name.starts_with("var") { variance } else { variance.sqrt() })
+    };
+    Ok(Arc::new(sliding(frames, of_row).map(spread).collect::<Float64Array>()))
 }
 
 fn numbers(numbers: impl Iterator<Item = usize>) -> ArrayRef {
