@@ -9,13 +9,13 @@ use arrow::array::{
 use arrow::compute::{SortOptions, concat, take};
 use arrow::datatypes::{DataType, Field, UInt64Type};
 use arrow::row::{RowConverter, SortField};
-use datafusion::common::utils::normalize_float_zero;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::{Lowered, Lowering, NodeId, Over, lower};
 use sheaf_kernels::features::categories::{Representatives, representatives};
 use sheaf_kernels::random::Random;
 
+use crate::expr::comparable;
 use crate::operator::{Batch, Block, Column, Map, Outputs, Result, State, Sum};
 
 /// The different rows of its one input, a column or a list, sorted with null last. Its state has
@@ -33,7 +33,7 @@ impl Sum for Distinct {
                 places.iter().for_each(|&place| counts[place as usize] += 1);
                 tally(&[few], Some(&counts))
             }
-            None => tally(&arrays(block.list(0), normalize_float_zero), None),
+            None => tally(&arrays(block.list(0), comparable), None),
         })
     }
 
@@ -129,7 +129,7 @@ impl Map for Index {
 struct Lookup {
     converter: RowConverter,
     places: HashMap<Box<[u8]>, u32>,
-    /// -0.0 is 0.0, except to a saved model that lists it.
+    /// Signs of zero and NaN do not count, except to a saved model that lists one.
     form: fn(&ArrayRef) -> ArrayRef,
 }
 
@@ -138,13 +138,8 @@ pub fn index(columns: &[Column], distinct: &State) -> Result<ArrayRef> {
         let converter = converter(values(state))?;
         let rows = converter.convert_columns(values(state))?;
         let places = rows.iter().map(|row| row.data().into()).zip(0..).collect();
-        let is_normal =
-            values(state).iter().all(|list| Arc::ptr_eq(list, &normalize_float_zero(list)));
-        Ok(Lookup {
-            converter,
-            places,
-            form: if is_normal { normalize_float_zero } else { Arc::clone },
-        })
+        let is_normal = values(state).iter().all(|list| Arc::ptr_eq(list, &comparable(list)));
+        Ok(Lookup { converter, places, form: if is_normal { comparable } else { Arc::clone } })
     })?;
     let look_up = |columns: &[ArrayRef]| -> Result<ArrayRef> {
         let rows = lookup.converter.convert_columns(columns)?;

@@ -37,6 +37,11 @@ impl Atom {
         texts.iter().any(|text| self.is(text))
     }
 
+    /// 1 for a bracket that opens, and -1 for one that closes.
+    pub fn nesting(&self) -> i32 {
+        i32::from(self.is_any(&["(", "["])) - i32::from(self.is_any(&[")", "]"]))
+    }
+
     pub fn name(&self) -> Option<&str> {
         match &self.kind {
             TokenKind::Word(name) | TokenKind::Quoted(name) => Some(name),
@@ -161,7 +166,7 @@ pub fn label(atoms: &[Atom]) -> String {
 fn closing(atoms: &[Atom], open: usize) -> usize {
     let mut depth = 0;
     let closes = |atom: &Atom| {
-        depth += i32::from(atom.is("(")) - i32::from(atom.is(")"));
+        depth += atom.nesting();
         depth == 0
     };
     atoms[open..].iter().position(closes).map_or(atoms.len() - 1, |length| open + length)
@@ -175,7 +180,7 @@ pub fn conjuncts(atoms: &[Atom]) -> Vec<&[Atom]> {
     let (mut parts, mut start, mut in_between) = (Vec::new(), 0, false);
     let (mut brackets, mut cases) = (0, 0);
     for (at, atom) in atoms.iter().enumerate() {
-        brackets += i32::from(atom.is_any(&["(", "["])) - i32::from(atom.is_any(&[")", "]"]));
+        brackets += atom.nesting();
         if brackets == 0 {
             cases += i32::from(atom.is("case"));
             cases -= i32::from(cases > 0 && atom.is("end") && !awaits_operand(&atoms[at - 1]));

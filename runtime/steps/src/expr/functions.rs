@@ -20,7 +20,7 @@ use datafusion::logical_expr::{
     WindowFunctionDefinition, WindowUDF, lit,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::sql::planner::{ParserOptions, SqlToRel};
+use datafusion::sql::planner::{NullOrdering, ParserOptions, SqlToRel};
 use itertools::Itertools;
 
 use super::arithmetic::{Arithmetic, Op};
@@ -90,9 +90,10 @@ pub struct Functions<'a> {
 
 impl Functions<'_> {
     pub fn planner(&self) -> SqlToRel<'_, Self> {
+        let options = ParserOptions::new().with_enable_ident_normalization(false);
         SqlToRel::new_with_options(
             self,
-            ParserOptions::new().with_enable_ident_normalization(false),
+            options.with_default_null_ordering(NullOrdering::NullsLast),
         )
     }
 

@@ -11,15 +11,18 @@ mod calls;
 mod chains;
 mod check;
 mod evaluate;
+mod extreme;
+mod floats;
 mod functions;
 mod habits;
+mod operands;
 mod program;
 mod strict;
 mod template;
 mod threshold;
+mod times;
 mod total;
 mod traps;
-mod zeros;
 
 pub use self::atoms::{Atom, Call, atoms, conjuncts, label, lift_calls, named_atoms, span_of};
 pub use self::calls::{Calls, CheckedCall};
@@ -28,9 +31,10 @@ pub use self::check::{Checked, Place, check, explain};
 pub use self::evaluate::{
     All, Compute, Evaluate, all_true, column, condition, emit, require_condition,
 };
+pub use self::floats::comparable;
 pub use self::functions::{Functions, Tables, simplify};
+pub use self::operands::unsign_order;
 pub use self::program::{Compiled, Program, evaluate};
 pub use self::strict::strict;
 pub use self::template::{parser, sql_token};
 pub use self::total::Total;
-pub use self::zeros::unsign_order;

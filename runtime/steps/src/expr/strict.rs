@@ -8,13 +8,16 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast, lit};
 use sheaf_compiler::types;
 
 use super::arithmetic::{Arithmetic, MAX_DIGITS, Op};
-use super::zeros::unsign_operands;
+use super::floats::Comparable;
+use super::operands::unsign_operands;
+use super::times;
 
 /// The functions whose result is one of their arguments.
 const CHOOSERS: &[&str] = &["coalesce", "nvl", "nullif", "greatest", "least"];
 
 /// Other functions that take any value of their type.
-const SAFE: &[&str] = &["lower", "upper", "btrim", "concat", "character_length", "starts_with"];
+const SAFE: &[&str] =
+    &["lower", "upper", "btrim", "concat", "character_length", "starts_with", Comparable::NAME];
 
 /// Runs before DataFusion's own type coercion.
 pub fn strict(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
@@ -46,6 +49,9 @@ pub fn strict(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
                 let integers = call.args.iter_mut().filter(|arg| is_integer(arg));
                 integers.for_each(|arg| *arg = cast(std::mem::take(arg), DataType::Int64));
             }
+            Expr::WindowFunction(call) if matches!(call.fun.name(), "lag" | "lead") => {
+                shift(&mut call.params.args, schema)?;
+            }
             Expr::Negative(inner) if is_integer(inner) => {
                 expr = Arithmetic::call(lit(0i64), Op::Subtract, std::mem::take(inner));
             }
@@ -55,7 +61,7 @@ pub fn strict(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     })
 }
 
-fn is_comparison(op: Operator) -> bool {
+pub(super) fn is_comparison(op: Operator) -> bool {
     use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
     matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
 }
@@ -79,6 +85,27 @@ fn compare(mut values: Vec<&mut Expr>, schema: &DFSchema) -> Result<()> {
     mix(values, schema)
 }
 
+/// Prepares the arguments of `lag` or `lead`. DataFusion would cut the default to the values' type.
+fn shift(arguments: &mut [Expr], schema: &DFSchema) -> Result<()> {
+    if arguments.iter().skip(1).any(Expr::any_column_refs) {
+        return plan_err!(
+            "the offset and the default of `lag` and `lead` are constants\nhelp: for a default \
+             from a column, write `coalesce(lag(x) over (..), y)`"
+        );
+    }
+    let [values, _, default] = arguments else { return Ok(()) };
+    let of = values.get_type(schema)?;
+    if default.as_literal().is_some_and(|default| {
+        of.is_numeric() && default.data_type().is_numeric() && convert(default, &of).is_some()
+    }) {
+        return Ok(());
+    }
+    if of.is_integer() && default.get_type(schema)?.is_integer() {
+        *values = cast(std::mem::take(values), DataType::Int64);
+    }
+    mix(vec![values, default], schema)
+}
+
 pub(super) fn convert(number: &ScalarValue, to: &DataType) -> Option<ScalarValue> {
     let converted = number.cast_to(to).ok()?;
     // A 32-bit column's 0.1 is what `0.1` is meant to equal, though it is another number.
@@ -88,7 +115,7 @@ pub(super) fn convert(number: &ScalarValue, to: &DataType) -> Option<ScalarValue
 
 /// Prepares values that must have one type. Text does not mix with numbers, and decimals among
 /// floats become floats.
-fn mix(values: Vec<&mut Expr>, schema: &DFSchema) -> Result<()> {
+fn mix(mut values: Vec<&mut Expr>, schema: &DFSchema) -> Result<()> {
     let found: Vec<DataType> =
         values.iter().map(|value| value.get_type(schema).unwrap_or(DataType::Null)).collect();
     if found.iter().any(types::is_text) && found.iter().any(DataType::is_numeric) {
@@ -97,6 +124,7 @@ fn mix(values: Vec<&mut Expr>, schema: &DFSchema) -> Result<()> {
              `cast(x as double)` or `cast(x as text)` converts a column"
         );
     }
+    times::mix(&mut values, &found)?;
     if found.iter().any(DataType::is_floating) {
         for (value, _) in values.into_iter().zip(&found).filter(|(_, of)| is_inexact_in_floats(of))
         {
@@ -118,9 +146,6 @@ pub(super) fn may_fail(expr: &Expr, schema: &DFSchema) -> Result<bool> {
             Expr::Column(_) | Expr::Literal(..) | Expr::Not(_) | Expr::Case(_) => true,
             Expr::IsNull(_) | Expr::IsNotNull(_) | Expr::Between(_) | Expr::InList(_) => true,
             Expr::IsTrue(_) | Expr::IsFalse(_) | Expr::IsNotTrue(_) | Expr::IsNotFalse(_) => true,
-            Expr::BinaryExpr(binary) if binary.op == Operator::Plus => {
-                expr.get_type(schema)?.is_floating()
-            }
             Expr::BinaryExpr(binary) => is_comparison(binary.op) || binary.op.is_logic_operator(),
             Expr::Like(like) => !like.pattern.any_column_refs(),
             Expr::Cast(cast) => {

@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, Expr, Ident, ObjectNamePart, Query, Subscript, Value, VisitMut, VisitorMut,
+    AccessExpr, Expr, Function, Ident, ObjectNamePart, Query, Subscript, Value, VisitMut,
+    VisitorMut, WindowFrameBound, WindowType,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -117,6 +118,19 @@ fn field_access(name: &Ident) -> AccessExpr {
     AccessExpr::Subscript(Subscript::Index { index })
 }
 
+/// The planner takes an interval for a frame's bound only without brackets.
+fn unbracket_frame(function: &mut Function) {
+    let Some(WindowType::WindowSpec(window)) = &mut function.over else { return };
+    let Some(frame) = &mut window.window_frame else { return };
+    for bound in [&mut frame.start_bound].into_iter().chain(&mut frame.end_bound) {
+        if let WindowFrameBound::Preceding(Some(by)) | WindowFrameBound::Following(Some(by)) = bound
+            && let Expr::Nested(inner) = &mut **by
+        {
+            **by = take(inner);
+        }
+    }
+}
+
 impl VisitorMut for Canonical {
     type Break = ();
 
@@ -169,7 +183,7 @@ impl VisitorMut for Canonical {
                 value.value = Value::Placeholder(format!("${}", self.found.literals.len()));
             }
             Expr::Nested(inner) => *expr = take(inner),
-            Expr::Function(_) => {}
+            Expr::Function(function) => unbracket_frame(function),
             _ => *expr = Expr::Nested(Box::new(take(expr))),
         }
         ControlFlow::Continue(())

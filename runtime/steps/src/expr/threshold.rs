@@ -11,6 +11,8 @@ use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use sheaf_kernels::vectorized;
 
+use super::floats::{self, Comparable};
+
 /// True for keys from `low` to `high`, or for all others.
 pub(super) struct Threshold {
     low: i64,
@@ -22,7 +24,8 @@ impl Threshold {
     /// For a simplified expression, in which the constant has the column's type.
     pub fn of(expr: &Expr) -> Option<Self> {
         let Expr::BinaryExpr(BinaryExpr { left, op, right }) = expr else { return None };
-        let (Expr::Column(_), Expr::Literal(constant, _)) = (&**left, &**right) else {
+        let (Expr::Column(_), Expr::Literal(constant, _)) = (Comparable::inside(left), &**right)
+        else {
             return None;
         };
         let key = keys(&constant.to_array().ok().filter(|_| !constant.is_null())?)?[0];
@@ -62,12 +65,7 @@ pub(super) fn keys(column: &ArrayRef) -> Option<ScalarBuffer<i64>> {
     Some(match column.data_type() {
         Int64 | Timestamp(..) => values(column),
         Int32 | Date32 => values::<i32>(column).iter().map(|value| i64::from(*value)).collect(),
-        Float64 => {
-            // As in DataFusion, the zeros are equal and NaN is beyond infinity.
-            let bits = |value: &f64| (value + 0.0).to_bits() as i64;
-            let ordered = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
-            values::<f64>(column).iter().map(bits).map(ordered).collect()
-        }
+        Float64 => values::<f64>(column).iter().map(|value| floats::key(*value)).collect(),
         Decimal128(..) => narrowed(column.as_primitive::<Decimal128Type>().values())?.into(),
         _ => return None,
     })

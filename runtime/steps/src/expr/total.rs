@@ -231,6 +231,13 @@ impl Totals {
     }
 }
 
+/// The rows that have a value and pass the filter.
+pub(super) fn wanted_rows(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
+    let Some(filter) = filter else { return values.nulls().cloned() };
+    let known = NullBuffer::union(values.nulls(), filter.nulls());
+    NullBuffer::union(known.as_ref(), Some(&filter.values().clone().into()))
+}
+
 impl GroupsAccumulator for Totals {
     fn update_batch(
         &mut self,
@@ -244,12 +251,7 @@ impl GroupsAccumulator for Totals {
             same if *same == self.worked => values[0].clone(),
             _ => cast(&values[0], &self.worked)?,
         };
-        let mut wanted = values.nulls().cloned();
-        if let Some(filter) = filter {
-            wanted = NullBuffer::union(wanted.as_ref(), filter.nulls());
-            wanted = NullBuffer::union(wanted.as_ref(), Some(&filter.values().clone().into()));
-        }
-        let rows = (groups, wanted);
+        let rows = (groups, wanted_rows(&values, filter));
         match self.worked {
             DataType::Float64 => self.add::<Float64Type>(&values, rows, |tally, value| {
                 tally.add_float(value, 0.0);

@@ -36,6 +36,16 @@ impl Error {
         }
     }
 
+    /// A function's own message needs none of the labels that it gathered on its way.
+    fn of_arrow(error: &ArrowError) -> Self {
+        match error {
+            ArrowError::ComputeError(text) => {
+                Self::new(text.trim_start_matches("Execution error: "))
+            }
+            other => Self::new(other),
+        }
+    }
+
     /// An error about a value in the data. Under `by:` it fails the variant, where any other error
     /// only means that one group could not be fitted.
     pub fn in_data(message: impl fmt::Display) -> Self {
@@ -82,7 +92,7 @@ impl std::error::Error for Error {}
 
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
-        Self::new(error)
+        Self::of_arrow(&error)
     }
 }
 
@@ -92,7 +102,7 @@ impl From<DataFusionError> for Error {
             DataFusionError::External(inner) => {
                 inner.downcast_ref().cloned().unwrap_or_else(|| Self::new(inner))
             }
-            DataFusionError::ArrowError(inner, _) => Self::new(inner),
+            DataFusionError::ArrowError(inner, _) => Self::of_arrow(inner),
             root => Self::new(root.message()),
         }
     }

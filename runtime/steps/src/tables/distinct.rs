@@ -8,6 +8,7 @@ use sheaf_compiler::{Lowered, Lowering, Param, Step, Type};
 
 use super::aggregate::interner;
 use super::{carried, pass_through};
+use crate::expr::comparable;
 use crate::operator::{Query, QueryInput, Result, Sink, batch_of, in_order};
 
 pub const STEP: Step = Step::new(
@@ -45,7 +46,8 @@ impl Query for Distinct {
         let mut ids = Vec::new();
         for batch in in_order(table) {
             let (batch, known) = (batch?, seen.len());
-            seen.intern(&batch.columns()[..table.own()], &mut ids)?;
+            let keys: Vec<_> = batch.columns()[..table.own()].iter().map(comparable).collect();
+            seen.intern(&keys, &mut ids)?;
             memory.try_resize(seen.size())?;
             let mut is_new = vec![true; seen.len() - known];
             let is_first = |id: &usize| *id >= known && std::mem::take(&mut is_new[id - known]);

@@ -5,11 +5,11 @@ use arrow::compute::{SortColumn, SortOptions, concat, take};
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::hash_utils::{QualityRandomState, create_hashes};
-use datafusion::common::utils::normalize_float_zero;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::sort::order::{MOST_ROWS, sorted};
+use crate::expr::comparable;
 use crate::fail;
 use crate::operator::Result;
 
@@ -23,7 +23,7 @@ impl Keys {
     }
 
     pub fn encode(&self, columns: &[ArrayRef]) -> Result<BinaryArray> {
-        let columns = columns.iter().map(normalize_float_zero).collect_vec();
+        let columns = columns.iter().map(comparable).collect_vec();
         Ok(self.0.convert_columns(&columns)?.try_into_binary()?)
     }
 }
@@ -72,6 +72,6 @@ pub fn joined(parts: &[ArrayRef]) -> Result<ArrayRef> {
 /// Equal for equal rows, in every run.
 pub fn hashes(keys: &[ArrayRef], rows: usize) -> Result<Vec<u64>> {
     let mut hashes = vec![0; rows];
-    create_hashes(keys, &QualityRandomState::default(), &mut hashes)?;
+    create_hashes(keys.iter().map(comparable), &QualityRandomState::default(), &mut hashes)?;
     Ok(hashes)
 }

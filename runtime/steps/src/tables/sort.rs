@@ -57,7 +57,12 @@ fn lower(cx: &mut Lowering) -> Lowered {
 fn listed(atoms: &[Atom]) -> Vec<&[Atom]> {
     match atoms {
         [open, inside @ .., close] if open.is("[") && close.is("]") => {
-            inside.split(|atom| atom.is(",")).filter(|key| !key.is_empty()).collect()
+            let mut depth = 0;
+            let parts = |atom: &Atom| {
+                depth += atom.nesting();
+                depth == 0 && atom.is(",")
+            };
+            inside.split(parts).filter(|key| !key.is_empty()).collect()
         }
         _ => vec![atoms],
     }

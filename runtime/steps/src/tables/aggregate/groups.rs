@@ -11,6 +11,7 @@ use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use sheaf_kernels::vectorized;
 
+use crate::expr::comparable;
 use crate::fail;
 use crate::operator::{BLOCK_ROWS, Result, schema_of};
 
@@ -47,7 +48,8 @@ impl Groups {
         let mut seen = interner(columns.iter().map(|column| column.data_type()))?;
         let (mut ids, mut some) = (Vec::with_capacity(rows), Vec::new());
         for start in (0..rows).step_by(BLOCK_ROWS) {
-            let slice = |column: &ArrayRef| column.slice(start, BLOCK_ROWS.min(rows - start));
+            let slice =
+                |column: &ArrayRef| comparable(&column.slice(start, BLOCK_ROWS.min(rows - start)));
             seen.intern(&columns.iter().map(slice).collect::<Vec<_>>(), &mut some)?;
             ids.extend(&some);
         }
