@@ -1,31 +1,25 @@
 //! What every model's lowering has in common: its features, `by:`, and the weights of its rows.
 
+mod weights;
+
 use std::rc::Rc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use arrow::util::display::array_value_to_string;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-use sheaf_compiler::lower::{Column, Features, Fitted, Target};
+use sheaf_compiler::lower::{Column, Features, Fitted};
 use sheaf_compiler::plan::By;
-use sheaf_compiler::value::{Value, ValueKind};
 use sheaf_compiler::{Lowered, Lowering, NodeId, Over, Param, Type, types};
 
-use crate::operator::{Batch, Block, Error, Map, Outputs, Result, State};
+pub use self::weights::{Balance, CLASS_WEIGHT, operators, weights};
+use crate::operator::{Error, Result};
 use crate::roles::target::Transformed;
-use crate::{load, values};
+use crate::values;
 
 /// Every model's signature has this.
 pub const BY: Param =
     Param::optional("by", Type::Columns, "[]", "trains one model for each value of these columns");
-
-pub const CLASS_WEIGHT: Param = Param::optional(
-    "class_weight",
-    Type::Either(&[Type::Choice(&["balanced"]), Type::Value("a list such as [yes: 5, no: 1]")]),
-    "null",
-    "weighs each class's rows; \"balanced\" gives every class the same total",
-);
 
 /// The columns that the model reads, and for `by:`, the state that lists its keys and their columns.
 pub struct Basis {
@@ -57,14 +51,18 @@ pub fn begin_reading(cx: &mut Lowering, reads: fn(&DataType) -> bool) -> Lowered
     if let Some(column) = features.first_other.as_ref().and_then(unreadable) {
         return Err(cannot_read(cx, column));
     }
-    if let Some(column) = &features.leak {
-        let message = format!("`{}` is a feature derived from the target", column.name);
-        return Err(cx.error(message, "`drop` it, or `keep` it so that no model reads it"));
-    }
+    refuse_leak(cx, &features, "")?;
     let keys = if keys.is_empty() { None } else { Some((group_by(cx, &keys)?, keys)) };
     cx.frame.attach(Basis { features: features.columns.clone(), keys });
     cx.require_split()?;
     Ok(features)
+}
+
+/// `when` says where the column must have gone by.
+pub fn refuse_leak(cx: &Lowering, features: &Features, when: &str) -> Lowered {
+    let Some(column) = &features.leak else { return Ok(()) };
+    let message = format!("`{}` is a feature derived from the target", column.name);
+    Err(cx.error(message, format!("`drop` it{when}, or `keep` it so that no model reads it")))
 }
 
 /// Makes the operators that follow run once for each key, and gives the state that lists the keys.
@@ -118,74 +116,6 @@ pub fn finish(cx: &mut Lowering, mut fitted: Fitted) -> Lowered {
     }
     cx.frame.model.fitted = Some(fitted);
     Ok(())
-}
-
-/// The training rows' weights, from the target's `weight` and the model's [`CLASS_WEIGHT`].
-pub fn weights(cx: &mut Lowering, target: &Target) -> Lowered<Option<NodeId>> {
-    let value: Value = cx.arg("class_weight")?;
-    let invalid = |cx: &Lowering| {
-        let help = "write \"balanced\", or a weight for each class, such as [yes: 5, no: 1]";
-        cx.error_at("class_weight", format!("`{value}` is not a set of class weights"), help)
-    };
-    let (op, state) = match (&value.kind, target.classes) {
-        (ValueKind::Null, _) => return Ok(target.weight),
-        (_, None) => {
-            return Err(cx.error_at("class_weight", "a regression has no classes", "remove this"));
-        }
-        (ValueKind::List(items), Some(classes)) => {
-            let given = items.iter().map(|item| {
-                Some((item.name.clone()?, item.value.number().filter(|weight| *weight >= 0.0)?))
-            });
-            (ClassWeights::Given(given.collect::<Option<_>>().ok_or_else(|| invalid(cx))?), classes)
-        }
-        _ if value.text() == Some("balanced") => (
-            ClassWeights::Balanced,
-            cx.sum(values::Distinct, Over::Training, &[target.values], &[])?,
-        ),
-        _ => return Err(invalid(cx)),
-    };
-    let inputs: Vec<NodeId> = [target.values].into_iter().chain(target.weight).collect();
-    Ok(Some(cx.map(op, &inputs, &[state], ("weight", DataType::Float64)).node))
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum ClassWeights {
-    Balanced,
-    Given(Vec<(String, f64)>),
-}
-
-operator!(ClassWeights, "class weights", "weigh the classes");
-
-impl Map for ClassWeights {
-    fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
-        batch.each(|variant| {
-            let by_class = variant.op.by_class(&variant.states[0])?;
-            let of = |class: &u32| by_class.get(*class as usize).copied().unwrap_or(1.0);
-            let mut weights: Vec<f64> = load::indices(block.array(0)).iter().map(of).collect();
-            if let Some(own) = block.inputs.get(1) {
-                weights.iter_mut().zip(load::floats(&own[0].array)).for_each(|(w, own)| *w *= own);
-            }
-            Ok(load::float_column(weights))
-        })
-    }
-}
-
-impl ClassWeights {
-    fn by_class(&self, state: &State) -> Result<Vec<f64>> {
-        let (classes, counts) = (&values::values(state)[0], values::counts(state));
-        let ClassWeights::Given(given) = self else {
-            let classes = load::indices(classes);
-            let mut weights = vec![1.0; classes.last().map_or(0, |last| *last as usize + 1)];
-            let share = counts.iter().sum::<u64>() as f64 / counts.len() as f64;
-            classes.iter().zip(counts).for_each(|(c, n)| weights[*c as usize] = share / *n as f64);
-            return Ok(weights);
-        };
-        let mut weights = vec![1.0; counts.len()];
-        for (name, weight) in given {
-            weights[class_named(classes, name)?] = *weight;
-        }
-        Ok(weights)
-    }
 }
 
 /// The index of the class that a user wrote as `name`.

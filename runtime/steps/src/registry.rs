@@ -56,7 +56,7 @@ impl Registry {
         saved::register(&mut r);
 
         r.add_operators(&[Runner::sum::<values::Distinct>(), Runner::map::<values::Index>()]);
-        r.add_operators(&[Runner::map::<model::ClassWeights>()]);
+        r.add_operators(&model::operators());
         r.add_operators(&linear::operators());
         r.add_operators(&tally::operators());
         r.add_operators(&metrics::operators());

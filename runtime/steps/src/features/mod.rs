@@ -27,6 +27,7 @@ use sheaf_compiler::{Lowered, Lowering, types};
 
 use crate::Registry;
 use crate::operator::Runner;
+use crate::saved::overwritten;
 
 pub fn register(r: &mut Registry) {
     r.add(
@@ -72,11 +73,8 @@ pub fn register(r: &mut Registry) {
 /// The step's `cols`. Each must be of a type that it `takes`, or else `help` says what to do.
 fn picked(cx: &Lowering, takes: fn(&DataType) -> bool, help: &str) -> Lowered<Vec<Column>> {
     let columns = cx.columns("cols")?;
-    for Column { name, data_type, role, .. } in &columns {
-        if *role == Some(Role::Target) {
-            let message = format!("`{}` is for features, but `{name}` is the target", cx.step());
-            return Err(cx.error_at("cols", message, "leave it out"));
-        }
+    for column @ Column { name, data_type, .. } in &columns {
+        require_feature(cx, "cols", column)?;
         if !takes(data_type) {
             let holds = types::describe(data_type);
             let message = format!("`{}` cannot read `{name}`, which holds {holds}", cx.step());
@@ -84,6 +82,31 @@ fn picked(cx: &Lowering, takes: fn(&DataType) -> bool, help: &str) -> Lowered<Ve
         }
     }
     Ok(columns)
+}
+
+/// The model has already taken its target and weights, so a change to them would do nothing.
+fn require_feature(cx: &Lowering, arg: &str, column: &Column) -> Lowered {
+    let role = match column.role {
+        Some(Role::Target) => "target",
+        Some(Role::Weight) => "weight",
+        _ => return Ok(()),
+    };
+    let message = format!("`{}` is for features, but `{}` is the {role}", cx.step(), column.name);
+    Err(cx.error_at(arg, message, "leave it out"))
+}
+
+/// The step's `col`.
+fn picked_one(cx: &Lowering) -> Lowered<Column> {
+    let column = cx.column("col")?;
+    require_feature(cx, "col", &column).map(|()| column)
+}
+
+/// Before a step replaces columns. A model that has no target starts at the first such step.
+fn begin_replacing(cx: &mut Lowering, columns: &[Column]) {
+    if !columns.is_empty() {
+        cx.frame.model.input.get_or_insert(cx.frame.columns.clone());
+        overwritten::note_features(cx, columns);
+    }
 }
 
 /// The step's `cols`, which must hold numbers, booleans or vectors.
@@ -97,6 +120,7 @@ fn replace_each(
     columns: &[Column],
     mut change: impl FnMut(&mut Lowering, &Column) -> Lowered<Column>,
 ) -> Lowered {
+    begin_replacing(cx, columns);
     let changed = columns.iter().map(|old| {
         let new = change(cx, old)?;
         // Only an encoding changes what a vector's entries stand for.

@@ -14,7 +14,7 @@ use sheaf_kernels::block::Values;
 use sheaf_kernels::text::tfidf::{self, Limit, Vocabulary, Weighting};
 
 use super::tokenize::Tokenize;
-use super::{encoded, replace_each};
+use super::{encoded, picked_one, replace_each};
 use crate::fail;
 use crate::load::{self, Loaded, Nulls};
 use crate::operator::{Batch, Block, Derive, Map, Outputs, Record, Runner};
@@ -73,7 +73,7 @@ pub fn operators() -> [Runner; 5] {
 }
 
 fn lower(cx: &mut Lowering) -> Lowered {
-    let column = cx.column("col")?;
+    let column = picked_one(cx)?;
     replace_each(cx, &[column], weigh)
 }
 

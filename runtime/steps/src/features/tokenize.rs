@@ -14,6 +14,7 @@ use sheaf_compiler::value::{Value, ValueKind};
 use sheaf_compiler::{Lowered, Lowering, Operator, Param, Properties, Step, Type, types};
 use sheaf_kernels::text::tokens::{self, Units};
 
+use super::{begin_replacing, picked_one};
 use crate::fail;
 use crate::operator::{Batch, Block, Map, Outputs, Result, Variant};
 
@@ -41,12 +42,13 @@ pub const STEP: Step = Step::new(
 );
 
 fn lower(cx: &mut Lowering) -> Lowered {
-    let text = cx.column("col")?;
+    let text = picked_one(cx)?;
     let analyzer = match cx.arg::<String>("analyzer")?.as_str() {
         "char" => Analyzer::Characters,
         _ => stop_words(cx)?,
     };
     let op = Tokenize { ngrams: cx.arg("ngrams")?, lowercase: cx.arg("lowercase")?, analyzer };
+    begin_replacing(cx, std::slice::from_ref(&text));
     let tokens = op.emit(cx, &text)?;
     cx.frame.put(vec![Column { role: text.role, ..tokens }]);
     Ok(())

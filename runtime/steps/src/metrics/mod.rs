@@ -11,7 +11,7 @@ mod scored;
 use sheaf_compiler::lower::Fitted;
 use sheaf_compiler::{Lowered, Lowering, NodeId};
 
-pub use self::scored::positive;
+pub use self::scored::{add_up, positive};
 use crate::operator::Runner;
 
 pub struct Metric {

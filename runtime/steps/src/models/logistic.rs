@@ -35,7 +35,7 @@ pub fn operators() -> [Runner; 2] {
 fn lower(cx: &mut Lowering) -> Lowered {
     let target = cx.target_for(Task::Classification, "logistic")?;
     let features = model::begin(cx)?;
-    let weights = model::weights(cx, &target)?;
+    let weights = model::weights(cx, &target, model::Balance::Weights)?;
     let inputs: Vec<_> = [features.list, target.values].into_iter().chain(weights).collect();
     let solver = Logistic {
         c: cx.arg("C")?,

@@ -72,8 +72,8 @@ pub fn operators() -> [Runner; 2] {
 fn lower(cx: &mut Lowering) -> Lowered {
     let target = cx.target_for(Task::Classification, "svc")?;
     let features = model::begin(cx)?;
-    let inputs: Vec<_> =
-        [features.list, target.values].into_iter().chain(model::weights(cx, &target)?).collect();
+    let weights = model::weights(cx, &target, model::Balance::Rows)?;
+    let inputs: Vec<_> = [features.list, target.values].into_iter().chain(weights).collect();
     let form: Form = cx.choice("kernel")?;
     let keep = Keep { is_centred: form.is_centred(), model: cx.step().into() };
     let known = cx.gather(keep, Over::Training, &[features.list], &[])?;

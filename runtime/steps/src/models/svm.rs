@@ -47,8 +47,8 @@ pub fn operators() -> [Runner; 4] {
 fn lower(cx: &mut Lowering) -> Lowered {
     let target = cx.target_for(Task::Classification, "svm")?;
     let features = model::begin(cx)?;
-    let inputs: Vec<_> =
-        [features.list, target.values].into_iter().chain(model::weights(cx, &target)?).collect();
+    let weights = model::weights(cx, &target, model::Balance::Rows)?;
+    let inputs: Vec<_> = [features.list, target.values].into_iter().chain(weights).collect();
     let op = Pegasos { alpha: cx.arg("alpha")?, epochs: cx.arg("epochs")?, seed: cx.seed() };
     let weights = cx.gather(op, Over::Training, &inputs, &[])?;
 

@@ -15,7 +15,7 @@ use sheaf_programs::{Launch, Lines};
 use super::inquiry::{self, Question};
 use crate::operator::{Batch, Block, Error, Map, Outputs, Result};
 use crate::programs::FirstFailure;
-use crate::tables::derive;
+use crate::saved::overwritten;
 
 /// Unless `workers` says otherwise, fewer lines than this are not worth starting a process for.
 const LINES_PER_PROCESS: usize = 64;
@@ -76,7 +76,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let replies = cx.map(op, &[input.node], &[], (&name, types::TEXT));
     let old = cx.frame.columns.iter().find(|column| column.name == replies.name);
     let role = old.and_then(|column| column.role);
-    derive::note_overwritten(cx, &replies, cx.span());
+    overwritten::note(cx, &replies, cx.span());
     cx.frame.put(vec![Column { role, ..replies }]);
     Ok(())
 }

@@ -30,6 +30,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
         super::require_held_out(cx)?;
     }
     let prediction = labelled(cx, &fitted);
+    crate::saved::overwritten::undo(cx);
     held_out_rows(cx, split, input.to_vec(), Some(prediction))
 }
 

@@ -13,6 +13,7 @@ use sheaf_compiler::value::Value;
 use sheaf_compiler::{Lowered, Lowering, Operator, Over, Param, Step, Type, types};
 
 use crate::operator::{self, Batch, Block, Map, Outputs, Result, Runner};
+use crate::saved::overwritten;
 use crate::{fail, load, values};
 
 pub const STEP: Step = Step::new(
@@ -100,8 +101,11 @@ fn lower(cx: &mut Lowering) -> Lowered {
     if task == Task::Classification && transform.is_some() {
         return Err(cx.error_at("transform", "classes cannot be transformed", "remove this"));
     }
-    let input = cx.frame.columns.clone();
-    cx.frame.model.input.get_or_insert(input);
+    overwritten::require_plain_target(cx, &column)?;
+    // Unless a step has already learned, the model starts here.
+    if cx.frame.model.split.is_none() {
+        cx.frame.model.input = Some(cx.frame.columns.clone());
+    }
     super::assign(cx, "col", &[column], Role::Target)?;
     if let Some(weight) = cx.optional_column("weight")? {
         if !weight.data_type.is_numeric() {

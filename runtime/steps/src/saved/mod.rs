@@ -5,6 +5,7 @@
 
 mod conform;
 mod file;
+pub mod overwritten;
 pub mod predict;
 
 use std::rc::Rc;
@@ -15,7 +16,7 @@ use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Upstream, Wanted};
 use sheaf_compiler::plan::Destination;
-use sheaf_compiler::{Diagnostic, Lowered, Lowering, NodeId, Param, Step, Type};
+use sheaf_compiler::{Lowered, Lowering, NodeId, Param, Step, Type};
 
 pub use self::file::{Header, Saved};
 use self::file::{Outputs, SavedTarget};
@@ -24,7 +25,6 @@ use crate::models::naive_bayes;
 use crate::operator::{Query, QueryInput, Result, Runner, Sink, batch_of};
 use crate::results::fit::Chosen;
 use crate::results::{self, inspect, predictions};
-use crate::tables::derive::Overwritten;
 
 const SAVE: Step = Step {
     reads_model: true,
@@ -143,21 +143,7 @@ fn describe(cx: &mut Lowering) -> Lowered<(Header, Vec<NodeId>)> {
     let (mut recipe, states) = (exporter.recipe, exporter.states.into_iter().collect());
     crate::programs::pack(cx, &mut recipe);
 
-    let is_read =
-        |(name, _): &&(Arc<str>, _)| recipe.inputs.iter().any(|(input, _)| **input == **name);
-    if let Some((name, span)) =
-        cx.frame.attached::<Overwritten>().as_ref().and_then(|all| all.0.iter().find(is_read))
-    {
-        let message = format!(
-            "this overwrites `{name}` before `target`, so the model would not do the same to new rows"
-        );
-        return Err(Diagnostic::new(
-            *span,
-            message,
-            "move it after `target`, or give the result a new name",
-        )
-        .into());
-    }
+    overwritten::require_plain_inputs(cx, recipe.inputs.iter().map(|(name, _)| name.as_str()))?;
     let parameters =
         cx.frame.attached::<Chosen>().map(|chosen| chosen.0.clone()).unwrap_or_default();
     Ok((Header { model: fitted.step.into(), parameters, target, recipe, outputs, summary }, states))

@@ -1,14 +1,13 @@
 //! `derive`: works out new columns, from left to right.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use sheaf_compiler::diagnostic::Span;
 use sheaf_compiler::lower::{Column, Role};
 use sheaf_compiler::{Diagnostic, Lowered, Lowering, Param, Step, Type};
 
 use super::window;
 use crate::expr::{self, Atom, Call, Place};
+use crate::saved::overwritten;
 
 pub const STEP: Step = Step::new(
     "derive",
@@ -16,9 +15,6 @@ pub const STEP: Step = Step::new(
     &[Param::required("columns", Type::NamedExprs, "such as `total: price * quantity`")],
     lower,
 );
-
-/// The columns that were replaced before the model started. New rows would reach it without that.
-pub struct Overwritten(pub Vec<(Arc<str>, Span)>);
 
 fn lower(cx: &mut Lowering) -> Lowered {
     let named = expr::named_atoms(cx, "columns")?;
@@ -36,7 +32,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
             drop(scope);
             protect_roles(cx, name, &atoms, &checked.inputs)?;
             let column = expr::emit(cx, checked, name);
-            note_overwritten(cx, &column, expr::span_of(&atoms));
+            overwritten::note(cx, &column, expr::span_of(&atoms));
             let columns = cx.frame.columns_mut();
             match columns.iter_mut().find(|old| old.name == column.name) {
                 Some(old) => *old = Column { role: old.role, ..column },
@@ -45,17 +41,6 @@ fn lower(cx: &mut Lowering) -> Lowered {
         }
     }
     Ok(())
-}
-
-/// Before a column is put in the frame: remembers it, if it is one of the [`Overwritten`].
-pub fn note_overwritten(cx: &mut Lowering, column: &Column, span: Span) {
-    let is_replaced = |old: &Column| old.name == column.name && old.node != column.node;
-    if cx.frame.model.input.is_none() && cx.frame.columns.iter().any(is_replaced) {
-        let mut all =
-            cx.frame.attached::<Overwritten>().map(|all| all.0.clone()).unwrap_or_default();
-        all.push((column.name.clone(), span));
-        cx.frame.attach(Overwritten(all));
-    }
 }
 
 type Stage<'a> = Vec<(&'a str, Vec<Atom>)>;

@@ -34,7 +34,7 @@ pub fn lower<O: Operator>(
     columns: NodeId,
     op: impl FnOnce(&mut Lowering) -> Lowered<O>,
 ) -> Lowered {
-    let weights = model::weights(cx, target)?;
+    let weights = model::weights(cx, target, model::Balance::Rows)?;
     let inputs: Vec<NodeId> = [columns, target.values].into_iter().chain(weights).collect();
     let op = op(cx)?;
     let trees = cx.gather(op, Over::Training, &inputs, target.classes.as_slice())?;

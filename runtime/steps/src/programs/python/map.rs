@@ -17,7 +17,7 @@ use crate::fail;
 use crate::load::exactly;
 use crate::operator::{Batch, Block, Error, Map, Outputs, Result, State};
 use crate::programs::FirstFailure;
-use crate::tables::derive;
+use crate::saved::overwritten;
 
 pub fn lower(cx: &mut Lowering, mut function: Function, code: NodeId) -> Lowered {
     if let Some(arg) = ["by", "as_frame"].into_iter().find(|arg| cx.is_given(arg)) {
@@ -62,7 +62,7 @@ pub fn lower(cx: &mut Lowering, mut function: Function, code: NodeId) -> Lowered
             column.names = old.names.filter(|_| new.is_unchanged);
         }
         if !new.is_unchanged {
-            derive::note_overwritten(cx, &column, cx.span());
+            overwritten::note(cx, &column, cx.span());
         }
         made.push(column);
     }
