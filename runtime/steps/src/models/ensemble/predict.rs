@@ -1,8 +1,9 @@
 //! Predictions from trees.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
-use arrow::array::AsArray;
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sheaf_kernels::trees::Cut;
@@ -50,7 +51,7 @@ impl Map for Walk {
     }
 }
 
-/// The class with the greatest probability; of equals, the first.
+/// The class with the greatest probability; of equals, the first. A `by:` group with no model has none.
 #[derive(Serialize, Deserialize)]
 pub struct Likeliest;
 
@@ -64,7 +65,8 @@ impl Map for Likeliest {
             let row = &chances[ends[0] as usize..ends[1] as usize];
             row.iter().position_min_by(|a, b| b.total_cmp(a)).unwrap_or(0) as u32
         };
-        batch
-            .each(|_| Ok(load::index_column(vectors.offsets().windows(2).map(likeliest).collect())))
+        let classes = vectors.offsets().windows(2).map(likeliest).collect();
+        let classes: ArrayRef = Arc::new(UInt32Array::new(classes, vectors.nulls().cloned()));
+        batch.each(|_| Ok(classes.clone()))
     }
 }
