@@ -185,6 +185,16 @@ fn new_columns_take_their_training_types() {
 }
 
 #[test]
+fn a_number_is_not_taken_for_a_time() {
+    let folder = with_model(
+        "derive(at: to_timestamp(count)) | select(at, value) | target(value) | derive(at: date_part('second', at)) | ridge",
+    );
+    fs::write(folder.path().join("new.jsonl"), "{\"at\": 1577872800000}\n").unwrap();
+    let said = sheaf(folder.path(), &["predict", "m.model", "new.jsonl"], "").err;
+    assert!(said.contains("`at` holds 1577872800000, but in training it held dates"), "{said}");
+}
+
+#[test]
 fn naive_bayes_is_saved_without_its_figures() {
     let folder = with_model("select(text, class) | target(class) | tfidf(text) | naive_bayes");
     let ran = sheaf(folder.path(), &["run", "-"], "load('m.model') | inspect");

@@ -49,9 +49,14 @@ impl Map for Conform {
 
 /// The array as another type, and the first row whose value that type cannot hold.
 fn convert(array: &ArrayRef, to: &DataType) -> Result<(ArrayRef, Option<usize>)> {
+    let from = array.data_type();
+    // Arrow would read a number as days or microseconds since 1970, and a plain value as a list of one.
+    let mixes = |a: &DataType, b: &DataType| a.is_temporal() && b.is_numeric();
+    if mixes(from, to) || mixes(to, from) || from.is_nested() != to.is_nested() {
+        return Ok((array.clone(), (0..array.len()).find(|row| array.is_valid(*row))));
+    }
     let converted = cast(array, to)?;
     let gone = (0..array.len()).find(|row| array.is_valid(*row) && converted.is_null(*row));
-    let from = array.data_type();
     if gone.is_some() && types::is_text(from) && to.is_integer() {
         // Some programs write a whole number as 3.0.
         let (floats, gone) = convert(array, &DataType::Float64)?;
