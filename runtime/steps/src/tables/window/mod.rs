@@ -1,6 +1,7 @@
 //! The windows of `derive`. The table is stored once, with each row's place. A gather works the
 //! windows out from only the columns that they read, and a map hands each row its results.
 
+mod own_row;
 mod quick;
 mod sorted;
 mod whole;
@@ -43,11 +44,13 @@ pub(super) fn lower(cx: &mut Lowering, windows: &[Vec<Atom>]) -> Lowered<Vec<Col
     let position = cx.field(numbered, 0, "position", DataType::UInt64).node;
     let mut own = Vec::new();
     let calls = Calls::check(cx, windows, Call::Window, &mut own)?;
-    let own = cx.list(&own);
-    let results = cx.gather(Windows { calls: calls.clone() }, Over::All, &[own], &[])?;
+    let list = cx.list(&own);
+    let results = cx.gather(Windows { calls: calls.clone() }, Over::All, &[list], &[])?;
     let hand_out = |(at, call): (usize, &CheckedCall)| {
+        let seen = own_row::columns(call).into_iter().map(|at| own[at].node);
+        let inputs = [position].into_iter().chain(seen).collect_vec();
         let gives = ("result", call.data_type.clone());
-        let column = cx.map(HandOut { call: at }, &[position], &[results], gives);
+        let column = cx.map(HandOut { call: at }, &inputs, &[results], gives);
         Column { name: Call::name(at).into(), ..column }
     };
     Ok(calls.all.iter().enumerate().map(hand_out).collect())
@@ -155,6 +158,8 @@ impl Gather for Windows {
     }
 }
 
+/// It reads only the position. Its other inputs are the columns in which a row's own value counts
+/// towards its result, by which a model knows a feature that is made from its target.
 #[derive(Serialize, Deserialize)]
 struct HandOut {
     call: usize,
