@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use itertools::Itertools;
+
 use super::program::Mentions;
 use super::values::Place;
 use super::{Checked, Checker, Link};
@@ -52,6 +54,14 @@ impl Checker<'_> {
     }
 
     fn add_axis(&mut self, name: String, span: Span, runs: Vec<Run>) -> Checked<AxisId> {
+        let labels = runs.iter().filter_map(|run| match run {
+            Run::One { label, .. } => label.as_deref(),
+            _ => None,
+        });
+        if let Some(label) = labels.duplicates().next() {
+            let message = format!("this sweep has two values labelled `{label}`");
+            return Err(Diagnostic::new(span, message, "give each a label of its own"));
+        }
         let axis = Axis::new(name, span, runs);
         if axis.count() == 0 {
             return Err(Diagnostic::new(span, "this sweep has no values", "give it at least one"));
