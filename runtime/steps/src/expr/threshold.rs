@@ -24,15 +24,16 @@ impl Threshold {
     /// For a simplified expression, in which the constant has the column's type.
     pub fn of(expr: &Expr) -> Option<Self> {
         let Expr::BinaryExpr(BinaryExpr { left, op, right }) = expr else { return None };
-        let (Expr::Column(_), Expr::Literal(constant, _)) = (Comparable::inside(left), &**right)
-        else {
-            return None;
+        let (op, constant) = match (Comparable::inside(left), Comparable::inside(right)) {
+            (Expr::Column(_), Expr::Literal(constant, _)) => (*op, constant),
+            (Expr::Literal(constant, _), Expr::Column(_)) => (op.swap()?, constant),
+            _ => return None,
         };
         let key = keys(&constant.to_array().ok().filter(|_| !constant.is_null())?)?[0];
         let (low, high, is_outside) = match op {
-            Operator::Eq | Operator::NotEq => (key, key, *op == Operator::NotEq),
-            Operator::LtEq | Operator::Gt => (i64::MIN, key, *op == Operator::Gt),
-            Operator::GtEq | Operator::Lt => (key, i64::MAX, *op == Operator::Lt),
+            Operator::Eq | Operator::NotEq => (key, key, op == Operator::NotEq),
+            Operator::LtEq | Operator::Gt => (i64::MIN, key, op == Operator::Gt),
+            Operator::GtEq | Operator::Lt => (key, i64::MAX, op == Operator::Lt),
             _ => return None,
         };
         Some(Self { low, high, is_outside })
