@@ -188,42 +188,44 @@ impl Operator for Smo {
     }
 }
 
+const NOT_CONVERGED: &str =
+    "svc: {} fits did not converge in `max_iter` steps; `scale` the features, or lower `C`";
+
 impl Gather for Smo {
     fn gather(batch: &Batch<Self>, rows: &dyn Rows) -> Outputs {
         let alike = |a: &Variant<Self>, b: &Variant<Self>| {
             a.op.function.form.kind() == b.op.function.form.kind()
         };
         batch.by_groups(alike, |group| {
-                let training = Training::load(rows, group[0].op.function.form.is_centred())?;
-                let (features, variance) = (
-                    training.layout.nominal_width() as f64,
-                    svc::variance(&training.layout, &training.matrix),
-                );
-                let gamma = |op: &Smo| match op.gamma {
-                    Gamma::Given(gamma) => gamma as f32,
-                    Gamma::Scale if variance > 0.0 => (1.0 / (features * variance)) as f32,
-                    _ => (1.0 / features.max(1.0)) as f32,
-                };
-                let largest = training.squared_norms.iter().copied().fold(0.0, f32::max);
-                let variants: Vec<_> =
-                    group.iter().map(|v| v.op.variant(gamma(v.op), largest)).collect();
-                let problem = Problem {
-                    matrix: &training.matrix,
-                    labels: &training.labels,
-                    classes: training.classes.len(),
-                    row_weights: training.weights.as_deref(),
-                    memory: batch.task.memory / 2,
-                };
-                let valid: Vec<_> = variants.iter().flatten().cloned().collect();
-                let mut models = svc::train(problem, &valid).into_iter();
-                let state = |(variant, checked): (&&Variant<Self>, Result<svc::Variant>)| {
-                    let machines = checked.map(|_| models.next().unwrap_or_default())?;
-                    let stopped = machines.iter().any(|machine| !machine.converged);
-                    let note = "svc: {} fits did not converge in `max_iter` steps; `scale` the features, or lower `C`";
-                    batch.task.note(note, stopped.into());
-                    Ok(state(&machines, &training.classes, gamma(variant.op)))
-                };
-                Ok(group.iter().zip(variants).map(state).collect())
+            let training = Training::load(rows, group[0].op.function.form.is_centred())?;
+            let (features, variance) = (
+                training.layout.nominal_width() as f64,
+                svc::variance(&training.layout, &training.matrix),
+            );
+            let gamma = |op: &Smo| match op.gamma {
+                Gamma::Given(gamma) => gamma as f32,
+                Gamma::Scale if variance > 0.0 => (1.0 / (features * variance)) as f32,
+                _ => (1.0 / features.max(1.0)) as f32,
+            };
+            let largest = training.squared_norms.iter().copied().fold(0.0, f32::max);
+            let variants: Vec<_> =
+                group.iter().map(|v| v.op.variant(gamma(v.op), largest)).collect();
+            let problem = Problem {
+                matrix: &training.matrix,
+                labels: &training.labels,
+                classes: training.classes.len(),
+                row_weights: training.weights.as_deref(),
+                memory: batch.task.memory / 2,
+            };
+            let valid: Vec<_> = variants.iter().flatten().cloned().collect();
+            let mut models = svc::train(problem, &valid).into_iter();
+            let state = |(variant, checked): (&&Variant<Self>, Result<svc::Variant>)| {
+                let machines = checked.map(|_| models.next().unwrap_or_default())?;
+                let stopped = machines.iter().any(|machine| !machine.converged);
+                batch.task.note(NOT_CONVERGED, stopped.into());
+                Ok(state(&machines, &training.classes, gamma(variant.op)))
+            };
+            Ok(group.iter().zip(variants).map(state).collect())
         })
     }
 }
