@@ -116,7 +116,7 @@ fn shifted(
 }
 
 /// Each row's frame. None if it reaches some distance in the values or the groups of the order.
-fn frames(frame: &WindowFrame, part: &Partitions) -> Result<Option<Vec<Range<usize>>>> {
+pub fn frames(frame: &WindowFrame, part: &Partitions) -> Result<Option<Vec<Range<usize>>>> {
     let by_rows = frame.units == WindowFrameUnits::Rows;
     let distance = |bound: &WindowFrameBound| match bound {
         WindowFrameBound::CurrentRow => Some(0),
