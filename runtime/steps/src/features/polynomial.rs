@@ -17,8 +17,8 @@ use sheaf_kernels::features::polynomial::Polynomial;
 use sheaf_kernels::features::rowwise::product;
 
 use super::numeric::{Numeric, floats_or_nulls};
-use super::picked_numbers;
 use super::summary::SumExtents;
+use super::{begin_replacing, picked_numbers};
 use crate::fail;
 use crate::load;
 use crate::operator::{Batch, Block, Map, Outputs, Result, State};
@@ -63,6 +63,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let terms = expand
         .terms(least_width.sum(), is_sparse)
         .map_err(|message| cx.error_at("degree", message, FEWER))?;
+    begin_replacing(cx, &columns);
     let mut made = match columns.iter().any(|column| column.data_type.is_nested()) {
         false if terms <= MOST_COLUMNS => column_for_each_term(cx, expand, &columns)?,
         _ => vec![one_vector(cx, &columns, is_sparse)?],

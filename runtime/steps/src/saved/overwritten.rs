@@ -79,14 +79,11 @@ pub fn require_plain_inputs<'a>(cx: &Lowering, inputs: impl Iterator<Item = &'a 
         let Some(name) = change.names.iter().find(|name| inputs.contains(&***name)) else {
             continue;
         };
-        let (start, help) = match (&cx.frame.model.target, change.step) {
-            (Some(_), Some(_)) => ("`target`", "move it after `target`"),
-            (Some(_), None) => {
-                ("`target`", "move it after `target`, or give the result a new name")
-            }
-            (None, Some(_)) => ("the model starts", "move it after table steps such as `sort`"),
-            (None, None) => ("the model starts", "give the result a new name"),
+        let (start, place) = match cx.frame.model.target {
+            Some(_) => ("`target`", "`target`"),
+            None => ("the model starts", "table steps such as `sort`"),
         };
+        let help = format!("move it after {place}, or give the result a new name");
         let message = format!(
             "this overwrites `{name}` before {start}, so the model would not do the same to new rows"
         );
