@@ -27,7 +27,26 @@ fn values() {
 }
 
 #[test]
+fn keys_may_be_spelled_ordered_and_repeated_in_any_way() {
+    let lines = [
+        r#"{"a":1,"ab":"x\u00e9\n","c":{"d":[1]}}"#,
+        r#"{"a":2,"ab":"y","c":null}"#,
+        r#" { "ab" : "z" , "\u0061" : 3 } "#,
+        r#"{"a":4,"a":5,"c":{"d":[2],"d":[3,4]},"a":-9223372036854775808}"#,
+        "{}",
+        r#"{"a":6,"a":null,"c":{}}"#,
+    ];
+    let expected = "a:Int64=1|2|3|-9223372036854775808|~|~  ab:Text=xé\n|y|z|~|~|~  \
+                    c:Struct={d: [1]}|~|~|{d: [3, 4]}|~|{d: ~}";
+    check("t.jsonl", lines.join("\n"), "", expected);
+}
+
+#[test]
 fn a_bad_line_is_named() {
+    refused("t.jsonl", "{\"é\": 1 2}", "", &["line 1", "at character 9"]);
+    refused("t.jsonl", "{\"a\": 1} {\"a\": 2}", "", &["line 1", "trailing characters"]);
+    refused("t.jsonl", "{\"a\": -Infinity}", "", &["line 1", "write null"]);
+    refused("t.jsonl", format!("{{\"a\": {}", "[".repeat(100_000)), "", &["128 deep"]);
     refused("t.jsonl", "{\"a\": 1}\n{\"a\": 1,}\n", "", &["line 2", "trailing comma"]);
     refused("t.jsonl", "{\"a\": 1}\n{\"a\": [1]}\n", "", &["line 2", "`a`", "lists"]);
     refused("t.jsonl", "{\"a\": 1}\n{\"a\": NaN}\n", "", &["line 2", "write null"]);

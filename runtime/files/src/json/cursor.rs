@@ -1,0 +1,136 @@
+//! Walks one line of JSON. `jiter` reads each token; this remembers how objects were spelled.
+
+use indexmap::IndexMap;
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
+
+/// What is left of a line.
+pub(super) struct Cursor<'a>(pub &'a [u8]);
+
+/// Why a line cannot be read.
+pub(super) enum Stop {
+    /// With the bytes that were left of the line.
+    Syntax(JsonErrorType, usize),
+    Other(String),
+}
+
+/// It is boxed so that a step's result stays small.
+pub(super) type Stepped<T> = Result<T, Box<Stop>>;
+
+impl<'a> Cursor<'a> {
+    /// Moves past what `read` takes.
+    #[inline(always)]
+    pub fn step<T>(
+        &mut self,
+        read: impl FnOnce(&mut Jiter<'a>) -> Result<T, JiterError>,
+    ) -> Stepped<T> {
+        let mut json = Jiter::new(self.0);
+        let value = read(&mut json).map_err(|error| self.stop(error))?;
+        self.0 = &self.0[json.current_index()..];
+        Ok(value)
+    }
+
+    #[cold]
+    fn stop(&self, error: JiterError) -> Box<Stop> {
+        Box::new(match error.error_type {
+            JiterErrorType::JsonError(cause) => {
+                Stop::Syntax(cause, self.0.len().saturating_sub(error.index))
+            }
+            other => Stop::Other(other.to_string()),
+        })
+    }
+
+    /// Moves to the next value, and says how it starts.
+    #[inline(always)]
+    pub fn peek(&mut self) -> Stepped<Peek> {
+        match self.0.first() {
+            Some(&byte) if byte > b' ' => Ok(Peek::new(byte)),
+            _ => self.step(Jiter::peek),
+        }
+    }
+
+    /// Moves past the value that is next, and gives it as it is spelled.
+    #[inline(always)]
+    pub fn spelling(&mut self, peek: Peek) -> Stepped<&'a [u8]> {
+        let before = self.0;
+        self.step(|json| match peek {
+            Peek::String => json.known_bytes().map(drop),
+            _ if peek.is_num() => json.known_number_bytes(peek).map(drop),
+            _ => json.known_skip(peek),
+        })?;
+        Ok(&before[..before.len() - self.0.len()])
+    }
+
+    /// Has `item` read each value of the list that is next.
+    pub fn items(&mut self, mut item: impl FnMut(&mut Self) -> Stepped<()>) -> Stepped<()> {
+        let mut next = self.step(Jiter::known_array)?;
+        while next.is_some() {
+            item(self)?;
+            next = self.step(Jiter::array_step)?;
+        }
+        Ok(())
+    }
+}
+
+/// Something for each key of the objects in one place.
+pub(super) struct Members<T> {
+    pub by_key: IndexMap<String, T>,
+    /// What came before each value of the last object, such as `,"city": `, and that key's place.
+    /// Most lines repeat it, and then no key has to be parsed or looked up.
+    leads: Vec<(Vec<u8>, usize)>,
+}
+
+impl<T> FromIterator<(String, T)> for Members<T> {
+    fn from_iter<I: IntoIterator<Item = (String, T)>>(members: I) -> Self {
+        Self { by_key: members.into_iter().collect(), leads: Vec::new() }
+    }
+}
+
+impl<T: Default> Members<T> {
+    /// Has `value` read each value of the object that is next. A new key gets the default.
+    #[inline(always)]
+    pub fn walk(
+        &mut self,
+        cursor: &mut Cursor,
+        mut value: impl FnMut(&str, &mut T, &mut Cursor) -> Stepped<()>,
+    ) -> Stepped<()> {
+        for at in 0.. {
+            let known = self.leads.get(at);
+            let known =
+                known.and_then(|(lead, place)| Some((cursor.0.strip_prefix(&**lead)?, *place)));
+            let place = match known {
+                Some((rest, place)) => {
+                    cursor.0 = rest;
+                    Some(place)
+                }
+                None => self.next_key(at, cursor)?,
+            };
+            let Some((key, member)) = place.and_then(|place| self.by_key.get_index_mut(place))
+            else {
+                break;
+            };
+            value(key, member, cursor)?;
+        }
+        Ok(())
+    }
+
+    /// The place of an object's `at`th key, unless the object ends here.
+    fn next_key(&mut self, at: usize, cursor: &mut Cursor) -> Stepped<Option<usize>> {
+        let (before, by_key) = (cursor.0, &mut self.by_key);
+        let place = cursor.step(|json| {
+            let key = if at == 0 { json.known_object()? } else { json.next_key()? };
+            Ok(key.map(|key| {
+                let known = by_key.get_index_of(key);
+                known.unwrap_or_else(|| by_key.insert_full(key.into(), T::default()).0)
+            }))
+        })?;
+        let Some(place) = place else { return Ok(None) };
+        cursor.peek()?;
+        if at == self.leads.len() {
+            self.leads.push(Default::default());
+        }
+        let (lead, known) = &mut self.leads[at];
+        before[..before.len() - cursor.0.len()].clone_into(lead);
+        *known = place;
+        Ok(Some(place))
+    }
+}
