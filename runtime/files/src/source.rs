@@ -65,6 +65,7 @@ impl Listing {
 /// A described input. It holds each file's identity, so it differs whenever the files do.
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
 pub struct Source {
+    #[serde(with = "briefly")]
     schema: SchemaRef,
     files: Vec<FileId>,
     /// Each piece, after the index of its file.
@@ -176,7 +177,7 @@ impl Source {
             }
             Reader::Ipc(positions) => ipc::read(file, piece, positions[*index].of(columns))?,
             Reader::Json(stored) => {
-                json::read(chunk()?, piece.rows, (stored, &self.schema), columns)?
+                json::read(chunk()?, piece.rows, (stored, &self.schema), columns)
             }
             Reader::Libsvm { integral } => libsvm::read(chunk()?, piece.rows, *integral, columns),
             Reader::Lines => lines::read(chunk()?, piece.rows, columns.len()),
@@ -245,9 +246,27 @@ pub(crate) enum Reader {
     Parquet(Vec<Positions>),
     Ipc(Vec<Positions>),
     /// The types of the values as JSON holds them, where a date is text.
-    Json(Schema),
+    Json(#[serde(with = "briefly")] SchemaRef),
     Libsvm {
         integral: bool,
     },
     Lines,
+}
+
+/// A schema as only its names and its types, which in JSON takes a fraction of the time and memory.
+mod briefly {
+    use serde::{Deserializer, Serializer};
+
+    use super::*;
+
+    pub fn serialize<S: Serializer>(schema: &SchemaRef, to: S) -> Result<S::Ok, S::Error> {
+        let columns = schema.fields().iter().map(|field| (field.name(), field.data_type()));
+        columns.collect::<(Vec<_>, Vec<_>)>().serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<SchemaRef, D::Error> {
+        let (names, types) = <(Vec<String>, Vec<DataType>)>::deserialize(from)?;
+        let fields = names.into_iter().zip(types).map(|(name, of)| Field::new(name, of, true));
+        Ok(Arc::new(Schema::new(fields.collect_vec())))
+    }
 }

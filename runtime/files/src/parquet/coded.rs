@@ -8,15 +8,14 @@ use std::sync::Arc;
 
 use ::parquet::basic::{Encoding, Type};
 use ::parquet::column::page::{Page, PageReader};
-use ::parquet::errors::{ParquetError, Result};
+use ::parquet::errors::Result;
 use ::parquet::file::metadata::ColumnChunkMetaData;
-use ::parquet::file::serialized_reader::SerializedPageReader;
 use arrow::array::{Array, ArrayRef, Decimal128Array, StringViewBuilder, UInt32Array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{concat, take};
 use arrow::datatypes::DataType;
 
-use super::Pages;
+use super::pages::{Pages, damaged};
 
 /// One column of some whole row groups.
 pub(super) struct Coded {
@@ -25,7 +24,7 @@ pub(super) struct Coded {
 }
 
 struct Chunk {
-    pages: SerializedPageReader<Pages>,
+    pages: Box<dyn PageReader>,
     stored: Type,
     /// The bytes of a value, if all have as many.
     width: usize,
@@ -35,10 +34,6 @@ struct Chunk {
     dictionary: Option<ArrayRef>,
     /// What is left of the current page.
     codes: UInt32Array,
-}
-
-fn damaged() -> ParquetError {
-    ParquetError::General("a page is damaged".into())
 }
 
 impl Coded {
@@ -62,8 +57,7 @@ impl Coded {
             let is_flat = column.max_rep_level() == 0 && column.max_def_level() <= 1;
             (is_flat && encodings.is_only(Encoding::RLE_DICTIONARY)).then_some(())?;
             Some(Chunk {
-                pages: SerializedPageReader::new(Arc::new(pages.clone()), chunk, rows, None)
-                    .ok()?,
+                pages: pages.of(chunk, rows).ok()?,
                 stored: chunk.column_type(),
                 width,
                 is_optional: column.max_def_level() == 1,

@@ -8,7 +8,7 @@ use ::parquet::file::metadata::{
 use ::parquet::file::statistics::Statistics;
 use arrow::datatypes::DataType;
 
-use super::{Pages, footer, leaf, overlapping};
+use super::{Footer, Pages, overlapping};
 use crate::error::Error;
 use crate::recent::Recent;
 use crate::source::Piece;
@@ -23,15 +23,15 @@ pub(crate) fn ranges(
     use DataType::{Date32, Decimal128, Int8, Int16, Int32, Int64};
     static STATISTICS: Recent<(FileId, Vec<usize>), Arc<ParquetMetaData>> = Recent::new();
     let handle = file.open().ok()?;
-    let footer = footer(&handle).ok()?;
+    let footer = Footer::of(&handle).ok()?;
     let leaves: Vec<usize> =
-        columns.iter().map(|(at, _)| leaf(&footer, *at)).collect::<Option<_>>()?;
+        columns.iter().map(|(at, _)| footer.leaves(*at).next()).collect::<Option<_>>()?;
     let load = || {
         let options = ParquetMetaDataOptions::new()
             .with_column_stats_policy(ParquetStatisticsPolicy::skip_except(&leaves))
             .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
         let reader = ParquetMetaDataReader::new().with_metadata_options(Some(options));
-        let loaded = reader.parse_and_finish(&Pages { handle, fetched: Arc::new([]) });
+        let loaded = reader.parse_and_finish(&Pages::unfetched(handle));
         loaded.map(Arc::new).map_err(|error| Error::new(error.to_string()))
     };
     let metadata = STATISTICS.get((file.clone(), leaves.clone()), load).ok()?;

@@ -1,10 +1,11 @@
 //! What reading some columns takes of memory, estimated from the footer.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
-use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use itertools::Itertools;
 use parquet::basic::Type;
+
+use super::Footer;
 
 /// Writers end a page, and a dictionary, at about a megabyte. A decoder holds one of each.
 const DECODER_BYTES: u64 = 2 << 20;
@@ -18,18 +19,12 @@ pub(super) struct Sizes {
 
 impl Sizes {
     /// Judged by the first of the row groups.
-    pub fn of(
-        footer: &ArrowReaderMetadata,
-        groups: &[(usize, Range<u64>)],
-        columns: &[usize],
-    ) -> Self {
+    pub fn of(footer: &Footer, groups: &[(usize, Range<u64>)], columns: &[usize]) -> Self {
         let Some((group, rows)) = groups.first() else { return Self { row: 0, decoders: 0 } };
-        let (columns, mut bytes, mut decoders) = (HashSet::<_>::from_iter(columns), 0.0, 0);
-        for (leaf, chunk) in footer.metadata().row_group(*group).columns().iter().enumerate() {
-            let column = footer.parquet_schema().get_column_root_idx(leaf);
-            if !columns.contains(&column) {
-                continue;
-            }
+        let (mut bytes, mut decoders) = (0.0, 0);
+        let leaves_of = |column: usize| footer.leaves(column).map(move |leaf| (column, leaf));
+        for (column, leaf) in columns.iter().copied().sorted().dedup().flat_map(leaves_of) {
+            let chunk = footer.metadata().row_group(*group).column(leaf);
             let (values, stored) = (chunk.num_values() as f64, chunk.uncompressed_size() as f64);
             let width = footer.schema().field(column).data_type().primitive_width().unwrap_or(8);
             bytes += match chunk.column_type() {

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, AsArray, Decimal128Array, DictionaryArray, Float32Array, Int64Array,
-    LargeStringArray, RecordBatch, StringViewArray, UInt8Array,
+    LargeStringArray, ListArray, RecordBatch, StringViewArray, StructArray, UInt8Array,
 };
 use arrow::datatypes::{Int8Type, Int64Type};
 use arrow::ipc::writer::{FileWriter, StreamWriter};
 use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 use sheaf_files::describe;
@@ -149,6 +150,41 @@ fn dictionaries_of_decimals_and_text_are_read_exactly() {
         }
         writer.close().unwrap();
         let found = read(&Scratch::new().file("coded.parquet", bytes), "").unwrap();
+        assert!(found.columns() == table.columns(), "{version:?}");
+    }
+}
+
+/// The second row group is split, so that pages are skipped too. Its columns are still small.
+#[test]
+fn small_columns_in_zstandard_are_read_exactly_whatever_their_nesting() {
+    let (scratch, rows) = (Scratch::new(), || 0..300_000i64);
+    let number = |row: i64| (row % 50_000 > 10).then_some(row / 1000);
+    let numbers: ArrayRef = Arc::new(rows().map(number).collect::<Int64Array>());
+    let list =
+        |row: i64| (row % 9000 > 0).then(|| vec![Some(row / 7000); (row / 100_000) as usize]);
+    let table = batch([
+        (
+            "pair",
+            Arc::new(StructArray::from(batch([("a", numbers.clone()), ("b", numbers.clone())]))),
+        ),
+        ("list", Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(rows().map(list)))),
+        ("none", Arc::new(Int64Array::new_null(rows().count()))),
+        ("number", numbers),
+    ]);
+    for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+        let properties = WriterProperties::builder()
+            .set_writer_version(version)
+            .set_compression(Compression::ZSTD(Default::default()));
+        let mut bytes = Vec::new();
+        let mut writer =
+            ArrowWriter::try_new(&mut bytes, table.schema(), Some(properties.build())).unwrap();
+        for (start, rows) in [(0, 9000), (9000, 291_000)] {
+            writer.write(&table.slice(start, rows)).unwrap();
+            writer.flush().unwrap();
+        }
+        let metadata = writer.close().unwrap();
+        assert!(metadata.row_group(1).column(0).uncompressed_size() < 100_000);
+        let found = read(&scratch.file(&format!("{version:?}.parquet"), bytes), "").unwrap();
         assert!(found.columns() == table.columns(), "{version:?}");
     }
 }
