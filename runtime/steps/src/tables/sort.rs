@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow::array::{ArrayRef, BinaryArray, RecordBatch, Scalar};
 use arrow::compute::kernels::cmp::lt;
 use arrow::compute::{SortOptions, filter_record_batch};
-use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::syntax::TokenKind;
 use sheaf_compiler::{Diagnostic, Lowered, Lowering, Operator, Param, Step, Type};
@@ -141,48 +141,64 @@ impl Query for Sort {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
         let table = &*input.tables[0];
         let options = self.orders.iter().map(|it| SortOptions::new(it.descending, it.nulls_first));
-        let keys = Keys::new(table.schema().fields().iter().map(|f| f.data_type()).zip(options))?;
-        let keyed = |batch: RecordBatch| {
-            let (own, carried) = batch.columns().split_at(table.own());
-            let keys: ArrayRef = Arc::new(keys.encode(own)?);
-            batch_of([&[keys], carried].concat(), batch.num_rows())
-        };
-        match self.first {
-            Some(rows) => first_rows(table, keyed, rows, out),
-            None => all_rows(input, keyed, out),
+        let options: Vec<_> = options.collect();
+        if let Some(rows) = self.first {
+            return first_rows(table, |batch| keyed(&options, &batch), rows, out);
         }
+        table.drop_as_read();
+        let mut sorter = Sorter::new(input);
+        in_order_with(table, |batch| compacted(keyed(&options, &batch)?))
+            .try_for_each(|batch| sorter.push(batch?))?;
+        sorter.finish(out)
     }
 }
 
-/// `keyed` puts a batch's keys, as bytes, in place of the columns that they are made from.
-fn all_rows(
-    input: &QueryInput,
-    keyed: impl Fn(RecordBatch) -> Result<RecordBatch> + Copy + Sync,
-    out: &mut dyn Sink,
-) -> Result<()> {
-    let memory = MemoryConsumer::new("sort").register(input.context.memory_pool());
-    input.tables[0].drop_as_read();
-    let (mut held, mut runs) = (Unsorted::default(), None);
-    for batch in in_order_with(&*input.tables[0], |batch| compacted(keyed(batch)?)) {
-        held.push(batch?);
-        // However much other queries have taken, a run is never shorter than a slot's share.
-        let is_crowded = memory.try_resize(held.bytes).is_err();
-        if (is_crowded && held.bytes > input.task.memory) || held.is_full() {
-            let runs = match &mut runs {
+/// Puts a batch's keys, as bytes, in place of its first columns, which they are made from.
+pub(super) fn keyed(options: &[SortOptions], batch: &RecordBatch) -> Result<RecordBatch> {
+    let (own, carried) = batch.columns().split_at(options.len());
+    let keys = Keys::new(own.iter().map(|key| key.data_type()).zip(options.iter().copied()))?;
+    let keys: ArrayRef = Arc::new(keys.encode(own)?);
+    batch_of([&[keys], carried].concat(), batch.num_rows())
+}
+
+/// Takes [`keyed`] batches, and gives their rows in order, without the keys.
+pub(super) struct Sorter {
+    memory: MemoryReservation,
+    /// However much other queries have taken, a run is never shorter than a slot's share.
+    share: usize,
+    held: Unsorted,
+    runs: Option<Runs>,
+}
+
+impl Sorter {
+    pub fn new(input: &QueryInput) -> Self {
+        let memory = MemoryConsumer::new("sort").register(input.context.memory_pool());
+        Self { memory, share: input.task.memory, held: Unsorted::default(), runs: None }
+    }
+
+    pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        self.held.push(batch);
+        let is_crowded = self.memory.try_resize(self.held.bytes).is_err();
+        if (is_crowded && self.held.bytes > self.share) || self.held.is_full() {
+            let runs = match &mut self.runs {
                 Some(runs) => runs,
-                None => runs.insert(Runs::new(held.bytes)?),
+                None => self.runs.insert(Runs::new(self.held.bytes)?),
             };
-            runs.add(std::mem::take(&mut held))?;
+            runs.add(std::mem::take(&mut self.held))?;
         }
+        Ok(())
     }
-    let give = &mut |batch| out.push(batch);
-    match runs {
-        None => held.sort(Wanted::all(rayon::current_num_threads() * input.task.memory), give),
-        Some(mut runs) => runs.add(held).and_then(|()| runs.merge(give)),
+
+    pub fn finish(self, out: &mut dyn Sink) -> Result<()> {
+        let give = &mut |batch| out.push(batch);
+        match self.runs {
+            None => self.held.sort(Wanted::all(rayon::current_num_threads() * self.share), give),
+            Some(mut runs) => runs.add(self.held).and_then(|()| runs.merge(give)),
+        }
     }
 }
 
-fn compacted(batch: RecordBatch) -> Result<RecordBatch> {
+pub(super) fn compacted(batch: RecordBatch) -> Result<RecordBatch> {
     batch_of(batch.columns().iter().map(compact).collect(), batch.num_rows())
 }
 

@@ -6,7 +6,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::compute::cast;
+use arrow::array::RecordBatch;
+use arrow::compute::{SortOptions, cast};
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -17,7 +18,7 @@ use datafusion::execution::SessionStateDefaults;
 use datafusion::execution::context::SQLOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan, TableSource, Volatility};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Sort, TableSource, Volatility};
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::{Analyzer, Optimizer, OptimizerContext};
 use datafusion::sql::sqlparser::ast::{self, Ident, Statement};
@@ -29,6 +30,7 @@ use sheaf_compiler::{
 };
 
 use super::engine::{self, Source};
+use super::sort::{Sorter, compacted, keyed};
 use super::sql_text::SqlText;
 use crate::expr::{self, Functions, Tables};
 use crate::operator::{Query, QueryInput, Result, Sink, Table, batch_of};
@@ -132,11 +134,35 @@ impl Operator for Sql {
 
 impl Query for Sql {
     fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
-        engine::run(&self.plan(&input.tables)?, input, |batch| {
+        let as_stored = |batch: RecordBatch| {
             let columns = batch.columns().iter().map(|c| cast(c, &stored(c.data_type())));
-            out.push(batch_of(columns.try_collect()?, batch.num_rows())?)
-        })
+            batch_of(columns.try_collect()?, batch.num_rows())
+        };
+        let plan = self.plan(&input.tables)?;
+        let Some((unsorted, options)) = before_sorting(&plan)? else {
+            return engine::run(&plan, input, |batch| out.push(as_stored(batch)?));
+        };
+        let mut sorter = Sorter::new(input);
+        engine::run(&unsorted, input, |batch| {
+            sorter.push(compacted(keyed(&options, &as_stored(batch)?)?)?)
+        })?;
+        sorter.finish(out)
     }
+}
+
+/// DataFusion would sort on one thread, so a query that ends by sorting all its rows leaves that to
+/// `sort`. This gives a plan for its keys and then its columns, and each key's direction.
+fn before_sorting(plan: &LogicalPlan) -> Planned<Option<(LogicalPlan, Vec<SortOptions>)>> {
+    let (columns, sorted) = match plan {
+        LogicalPlan::Projection(projection) => (projection.expr.clone(), &*projection.input),
+        _ => (plan.schema().columns().into_iter().map(Expr::Column).collect(), plan),
+    };
+    let LogicalPlan::Sort(sort @ Sort { fetch: None, .. }) = sorted else { return Ok(None) };
+    let all = sort.expr.iter().map(|key| key.expr.clone()).chain(columns).enumerate();
+    let all = all.map(|(at, expr)| expr.unalias().alias(format!("sorted {at}"))).collect();
+    let unsorted = LogicalPlan::Projection(Projection::try_new(all, sort.input.clone())?);
+    let options = sort.expr.iter().map(|key| SortOptions::new(!key.asc, key.nulls_first));
+    Ok(Some((unsorted, options.collect())))
 }
 
 impl Sql {
