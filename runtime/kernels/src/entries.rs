@@ -75,30 +75,35 @@ impl<'a> Entries<'a> {
     }
 
     fn copied(block: &Block, space: Keys) -> Self {
-        let (mut starts, mut keys, mut values) = (vec![0], Vec::new(), Vec::new());
-        let (mut row_keys, mut row_values) =
-            (vec![0; space.dense as usize], vec![0.0; space.dense as usize]);
+        let dense = space.dense as usize;
+        let sparse = block.features.iter().filter_map(|feature| match feature.values {
+            Values::Sparse { offsets, indices, values } => {
+                Some((offsets, indices, values, feature.affine))
+            }
+            Values::Dense { .. } => None,
+        });
+        let sparse: Vec<_> = sparse.collect();
+        let listed = sparse.iter().map(|(offsets, ..)| span(offsets, 0..block.rows).len());
+        let most = block.rows * dense + listed.sum::<usize>();
+        let (mut keys, mut values) = (Vec::with_capacity(most), Vec::with_capacity(most));
+        let (mut starts, mut row_keys) = (vec![0], vec![0; dense]);
+        let mut tile = vec![0.0; TILE.min(block.rows) * dense];
         for row in 0..block.rows {
-            let (mut next_dense, mut next_sparse, mut len) = (0, space.dense, 0);
-            for Feature { values: column, affine } in &block.features {
-                match *column {
-                    Values::Dense { numbers, width } => with_numbers!(numbers, all => {
-                        for (j, x) in all[row * width..][..width].iter().enumerate() {
-                            let x = affine.map_or(x.widen(), |affine| affine.dense(j, x.widen()));
-                            (row_keys[len], row_values[len]) = (next_dense, x);
-                            len += usize::from(x != 0.0);
-                            next_dense += 1;
-                        }
-                    }),
-                    Values::Sparse { offsets, indices, values: numbers } => {
-                        for at in span(offsets, row..row + 1) {
-                            let (index, x) = (indices[at], numbers[at]);
-                            keys.push(next_sparse + index * space.sparse.len() as u32);
-                            values.push(affine.map_or(x, |a| a.sparse(index as usize, x)));
-                        }
-                        next_sparse += 1;
-                    }
+            for (first, &(offsets, indices, numbers, affine)) in (space.dense..).zip(&sparse) {
+                for at in span(offsets, row..row + 1) {
+                    let (index, x) = (indices[at], numbers[at]);
+                    keys.push(first + index * sparse.len() as u32);
+                    values.push(affine.map_or(x, |a| a.sparse(index as usize, x)));
                 }
+            }
+            if row % TILE == 0 {
+                fill(&mut tile, dense, block, row..block.rows.min(row + TILE));
+            }
+            let (row_values, mut len) = (&mut tile[row % TILE * dense..][..dense], 0);
+            for key in 0..dense {
+                let x = row_values[key];
+                (row_keys[len], row_values[len]) = (key as u32, x);
+                len += usize::from(x != 0.0);
             }
             keys.extend_from_slice(&row_keys[..len]);
             values.extend_from_slice(&row_values[..len]);
@@ -131,6 +136,27 @@ impl<'a> Entries<'a> {
             starts.push(keys.len());
         }
         Entries { space: self.space.clone(), starts, keys: keys.into(), values: values.into() }
+    }
+}
+
+/// This many rows are taken from each column at a time, so that its cache lines are fetched once.
+const TILE: usize = 16;
+
+/// Writes the `dense` numbers of each of some rows, row after row.
+fn fill(tile: &mut [f64], dense: usize, block: &Block, rows: Range<usize>) {
+    let mut first = 0;
+    for Feature { values, affine } in &block.features {
+        let Values::Dense { numbers, width } = *values else { continue };
+        with_numbers!(numbers, all => {
+            let all = &all[rows.start * width..rows.end * width];
+            for j in 0..width {
+                for row in 0..rows.len() {
+                    let x = all[row * width + j].widen();
+                    tile[row * dense + first + j] = affine.map_or(x, |affine| affine.dense(j, x));
+                }
+            }
+        });
+        first += width;
     }
 }
 
