@@ -50,8 +50,11 @@ fn learned(rows: &[Row], steps: &str, model: &str) -> [Vec<ArrayRef>; 2] {
     };
     let states: Vec<NodeId> = of_model.flat_map(|unit| unit.nodes()).filter(is_learned).collect();
     assert!(!states.is_empty(), "{steps}");
-    let scores =
-        plan.nodes.iter_mut().rfind(|node| node.kind == Kind::Query { splits: false }).unwrap();
+    let scores = plan
+        .nodes_mut()
+        .iter_mut()
+        .rfind(|node| node.kind == Kind::Query { splits: false })
+        .unwrap();
     scores.states = states;
     scores.operator = Some(Arc::new(Op::new(Spy::NAME, ().into())));
     plan.jobs.iter_mut().for_each(|job| job.frees_states.clear());

@@ -1,10 +1,13 @@
-//! The nodes of every variant, merged as they are added: a node's identity is a fingerprint of its
-//! operator, its settings and its inputs' fingerprints, and equal nodes are one.
+//! The nodes of every variant, merged as they are added: a node's identity is its operator, its
+//! settings and its inputs, and equal nodes are one.
 
-use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+use foldhash::fast::FixedState;
+use hashbrown::HashTable;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::Dfs;
 
@@ -17,7 +20,10 @@ pub(crate) struct Graph {
     /// An edge leads to each node that a node names. A draft is large: in a box, it is not copied as
     /// the graph grows, and a walk over the edges does not load it.
     dag: DiGraph<Box<Draft>, ()>,
-    known: HashMap<blake3::Hash, NodeId>,
+    /// Each node, after the hash of its identity.
+    known: HashTable<(u64, NodeId)>,
+    /// By fingerprint. The nodes of one step for many columns share one.
+    origins: HashMap<blake3::Hash, Rc<Origin>>,
     carried: HashMap<(NodeId, NodeId, Owner), NodeId>,
     keeps_names: bool,
 }
@@ -48,7 +54,6 @@ pub(crate) struct Draft {
     pub bounds: Option<(i64, i64)>,
     /// For a share of a sum that serves several variants: the variant's own sum, which it equals.
     pub stands_for: Option<NodeId>,
-    fingerprint: blake3::Hash,
 }
 
 /// The operator that a node runs, and the step that asked for it.
@@ -79,7 +84,8 @@ impl Origin {
         (step, label): (&'static str, String),
         salt: Option<usize>,
     ) -> Rc<Self> {
-        let fingerprint = blake3::hash(format!("{} {} {salt:?}", op.name, op.settings).as_bytes());
+        let text = serde_json::to_vec(&(&op.name, &op.settings, salt)).expect("JSON is plain data");
+        let fingerprint = blake3::hash(&text);
         Rc::new(Self {
             op: Arc::new(op),
             step,
@@ -109,7 +115,6 @@ impl Draft {
             key: None,
         };
         let (params, rules) = (Vec::new(), Vec::new());
-        let fingerprint = blake3::Hash::from_bytes([0; 32]);
         Self {
             node,
             owner,
@@ -123,12 +128,19 @@ impl Draft {
             has_ranges: false,
             bounds: None,
             stands_for: None,
-            fingerprint,
         }
     }
 
     pub fn properties(&self) -> Properties {
         self.origin.as_ref().map_or(Properties::NONE, |origin| origin.properties)
+    }
+
+    /// Equal for the nodes that are one.
+    fn identity(&self, has_name: bool) -> impl Eq + std::hash::Hash {
+        let Node { kind, rows, inputs, states, by, classes, name, .. } = &self.node;
+        let operator = self.origin.as_ref().map(|origin| origin.fingerprint.as_bytes());
+        let name = name.as_ref().filter(|_| has_name);
+        (kind, self.owner, operator, (rows, inputs, states, by, classes), name)
     }
 
     /// The same node, marked as the work of a rule.
@@ -145,15 +157,6 @@ impl Draft {
         alias.size = self.size;
         alias
     }
-}
-
-fn fingerprint(draft: &Draft, owner: Owner, of: impl Fn(NodeId) -> blake3::Hash) -> blake3::Hash {
-    let node = &draft.node;
-    let lengths = (node.inputs.len(), node.states.len(), node.by.is_some());
-    let mut bytes = format!("{:?} {} {lengths:?}", node.kind, owner.0).into_bytes();
-    bytes.extend(draft.origin.iter().flat_map(|origin| origin.fingerprint.as_bytes()));
-    node.references().for_each(|other| bytes.extend_from_slice(of(other).as_bytes()));
-    blake3::hash(&bytes)
 }
 
 pub(crate) fn unite<T: Clone + PartialEq>(into: &mut Vec<T>, more: &[T]) {
@@ -187,11 +190,11 @@ impl Graph {
 
     /// Adds a node, or finds the equal one that is already there.
     pub fn add(&mut self, mut draft: Draft) -> NodeId {
-        draft.fingerprint = fingerprint(&draft, draft.owner, |other| self[other].fingerprint);
-        if let Some(name) = draft.node.name.as_ref().filter(|_| self.keeps_names) {
-            draft.fingerprint = blake3::keyed_hash(draft.fingerprint.as_bytes(), name.as_bytes());
-        }
-        if let Some(&id) = self.known.get(&draft.fingerprint) {
+        let hash = FixedState::default().hash_one(draft.identity(self.keeps_names));
+        let is_equal = |(own, id): &(u64, NodeId)| {
+            *own == hash && self[*id].identity(self.keeps_names) == draft.identity(self.keeps_names)
+        };
+        if let Some(&(_, id)) = self.known.find(hash, is_equal) {
             unite(&mut self[id].params, &draft.params);
             unite(&mut self[id].rules, &draft.rules);
             return id;
@@ -209,8 +212,16 @@ impl Graph {
                     || references.iter().any(|other| self[*other].is_learned),
             ),
         };
+        if let Some(origin) = &mut draft.origin {
+            let known = self.origins.entry(origin.fingerprint).or_insert_with(|| origin.clone());
+            if (known.step, &known.label, known.properties)
+                == (origin.step, &origin.label, origin.properties)
+            {
+                *origin = known.clone();
+            }
+        }
         draft.node.operator = draft.origin.as_ref().map(|origin| origin.op.clone());
-        self.known.insert(draft.fingerprint, id);
+        self.known.insert_unique(hash, (hash, id), |(hash, _)| *hash);
         let index = self.dag.add_node(Box::new(draft));
         for other in references {
             self.dag.add_edge(index, NodeIndex::new(other.0), ());
@@ -218,11 +229,16 @@ impl Graph {
         id
     }
 
-    /// A node's fingerprint without its owner, which is the same in every compilation.
+    /// A hash of a node's identity without its owner, which is the same in every compilation.
     pub fn lasting_fingerprint(&self, id: NodeId) -> blake3::Hash {
-        let mut known: HashMap<NodeId, blake3::Hash> = HashMap::new();
+        let mut known: HashMap<NodeId, blake3::Hash> = HashMap::default();
         for id in self.live(&[id]) {
-            known.insert(id, fingerprint(&self[id], Owner::default(), |other| known[&other]));
+            let Draft { node, origin, .. } = &self[id];
+            let lengths = (node.inputs.len(), node.states.len(), node.by.is_some());
+            let mut bytes = format!("{:?} {lengths:?}", node.kind).into_bytes();
+            bytes.extend(origin.iter().flat_map(|origin| origin.fingerprint.as_bytes()));
+            node.references().for_each(|other| bytes.extend(known[&other].as_bytes()));
+            known.insert(id, blake3::hash(&bytes));
         }
         known[&id]
     }

@@ -3,13 +3,18 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use sheaf_compiler::bundles::{self, Choice, Counts, Machine};
+use sheaf_compiler::bundles::{self, Choice, Counts, Family, Machine};
 use sheaf_compiler::plan::{Job, Kind, UnitId, UnitKind};
 use sheaf_compiler::{NodeId, Over};
 use sheaf_steps::operator::Result;
 
 use crate::stage::{Stage, Task};
 use crate::worker::{Worker, is_summed};
+
+/// Tiny gathers over different inputs, such as the medians of thousands of short columns, share a
+/// task: for up to this long, and while each slot still has this many.
+const PACK_SECONDS: f64 = 1e-3;
+const PACKS_PER_SLOT: usize = 32;
 
 pub fn pass(worker: &Worker, stage: &Stage, job: &Job, id: NodeId) -> Vec<Task> {
     let plan = &worker.plan;
@@ -66,19 +71,37 @@ pub fn gather(
         let choice = bundles::choose(plan, unit, counts, machine);
         let shuffle = unit.inputs.first().filter(|input| plan[**input].kind == UnitKind::Shuffle);
         choices.extend(shuffle.map(|shuffle| (*shuffle, choice)));
-        for set in bundles::input_sets(plan, unit) {
-            for bundle in bundles::deal(plan, &set, choice.bundles) {
-                let seconds = bundles::task_seconds(plan, &bundle, counts);
-                let families: Vec<Vec<NodeId>> =
-                    bundle.iter().map(|family| family.to_vec()).collect();
-                tasks.extend((0..folds).map(|fold| {
-                    let families = families.clone();
-                    (seconds, Task::Gather { unit: unit.id, families, fold, parcel: parcels })
-                }));
-                parcels += 1;
-            }
+        let sets = bundles::input_sets(plan, unit);
+        let dealt = sets.iter().flat_map(|set| bundles::deal(plan, set, choice.bundles));
+        let timed = dealt.map(|bundle| (bundles::task_seconds(plan, &bundle, counts), bundle));
+        let most = match choice.bundles {
+            1 => (sets.len() * folds).div_ceil(PACKS_PER_SLOT * machine.slots),
+            _ => 1,
+        };
+        for (seconds, bundle) in packed(timed, most) {
+            let families: Vec<Vec<NodeId>> = bundle.iter().map(|family| family.to_vec()).collect();
+            tasks.extend((0..folds).map(|fold| {
+                let families = families.clone();
+                (seconds, Task::Gather { unit: unit.id, families, fold, parcel: parcels })
+            }));
+            parcels += 1;
         }
     }
     tasks.sort_by(|(a, _), (b, _)| b.total_cmp(a));
     Ok(Gather { tasks: tasks.into_iter().map(|(_, task)| task).collect(), parcels, choices })
+}
+
+/// Joins up to `most` bundles into one task while that stays short. Each comes with its seconds.
+fn packed<'a>(
+    bundles: impl Iterator<Item = (f64, Vec<Family<'a>>)>,
+    most: usize,
+) -> impl Iterator<Item = (f64, Vec<Family<'a>>)> {
+    let packs = bundles.map(|(seconds, bundle)| (seconds, 1, bundle)).coalesce(move |mut a, b| {
+        if a.1 >= most || a.0 + b.0 > PACK_SECONDS {
+            return Err((a, b));
+        }
+        a.2.extend(b.2);
+        Ok((a.0 + b.0, a.1 + b.1, a.2))
+    });
+    packs.map(|(seconds, _, families)| (seconds, families))
 }

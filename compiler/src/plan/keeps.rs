@@ -3,8 +3,9 @@
 //! A file is read once, and a map that is the same in every fold runs once: what a later job needs
 //! of them is kept. A table that only one query or output reads streams to it instead.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use itertools::Itertools;
 
 use super::{Job, JobId, JobKind, Kind, NodeId, Plan};
@@ -18,7 +19,7 @@ pub(super) fn choose(plan: &mut Plan, is_cluster: bool, outputs_wait: bool) {
         plan.nodes.iter().filter(|node| node.kind == Kind::Filter).filter_map(|node| node.rows);
     let mut keeper = Keeper {
         plan,
-        filters: filters.counts(),
+        filters: filters.counts().into_iter().collect(),
         jobs: Vec::new(),
         made_in: HashMap::new(),
         last_read: BTreeMap::new(),
@@ -84,8 +85,9 @@ fn reads(plan: &Plan, job: &Job, table_columns: &[Vec<NodeId>]) -> Vec<Read> {
     let read = |columns: Vec<NodeId>| Some(Read { table: plan.table_of(columns[0])?, columns });
     match job.kind {
         JobKind::Pass(table) | JobKind::Gather(table) => {
+            let mut seen = HashSet::new();
             let columns = nodes.flat_map(|id| plan[id].rows.into_iter().chain(plan[id].columns()));
-            vec![Read { table, columns: columns.unique().collect() }]
+            vec![Read { table, columns: columns.filter(|id| seen.insert(*id)).collect() }]
         }
         JobKind::Query => {
             let tables = nodes.flat_map(|id| plan.query_tables(id, &table_columns[id.0]));

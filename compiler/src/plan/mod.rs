@@ -15,6 +15,7 @@ mod sweeps;
 mod units;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -42,8 +43,8 @@ pub struct Plan {
     /// In the order in which they run.
     pub jobs: Vec<Job>,
     pub outputs: Vec<Output>,
-    /// Every node comes after the nodes that it names.
-    pub nodes: Vec<Node>,
+    /// Every node comes after the nodes that it names. Copies of a plan share them.
+    pub nodes: Arc<Vec<Node>>,
     /// The statements that are left for a later plan, because they wait for one of these outputs.
     pub waiting: Vec<usize>,
     #[serde(default, skip_serializing_if = "Runs::is_empty")]
@@ -221,6 +222,10 @@ impl Unit {
 }
 
 impl Plan {
+    pub fn nodes_mut(&mut self) -> &mut Vec<Node> {
+        Arc::make_mut(&mut self.nodes)
+    }
+
     /// How many units there would be if every variant and fold ran alone.
     pub fn unshared_units(&self) -> usize {
         self.units.iter().map(|unit| self.copies(unit)).sum()

@@ -58,7 +58,7 @@ impl Plan {
         let node = |id: &mut NodeId| id.0 += counts.0;
         let unit = |id: &mut UnitId| id.0 += counts.1;
         let job = |id: &mut JobId| id.0 += counts.2;
-        next.nodes.iter_mut().for_each(|node| node.renumber(|id| NodeId(id.0 + counts.0)));
+        next.nodes_mut().iter_mut().for_each(|node| node.renumber(|id| NodeId(id.0 + counts.0)));
         next.outputs.iter_mut().for_each(|output| node(&mut output.table));
         next.sweeps.iter_mut().for_each(|sweep| node(&mut sweep.query));
         for own in &mut next.units {
@@ -76,7 +76,7 @@ impl Plan {
                 JobKind::Derive | JobKind::Query => {}
             }
         }
-        self.nodes.append(&mut next.nodes);
+        self.nodes_mut().append(next.nodes_mut());
         self.units.append(&mut next.units);
         self.jobs.append(&mut next.jobs);
         self.outputs.append(&mut next.outputs);

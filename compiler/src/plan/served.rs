@@ -45,7 +45,7 @@ pub(super) fn count(plan: &mut Plan, sources: &Sources) {
         }
     }
     for unit in plan.units.iter_mut().rev() {
-        unit.width = unit.nodes().map(|node| first_served[node.0]).unique().count().max(1);
+        unit.width = unit.nodes().map(|node| first_served[node.0]).dedup().unique().count().max(1);
         let mut own = std::mem::take(&mut serves[unit.id.0]);
         own.sort_unstable();
         own.dedup();

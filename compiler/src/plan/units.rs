@@ -1,13 +1,17 @@
 //! Groups the optimized nodes into units.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::BinaryHeap;
+use std::sync::Arc;
 
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{
-    Expected, JobId, Kind, NodeId, Over, Plan, Sweep, Unit, UnitId, UnitKind, jobs, keys, served,
+    Expected, JobId, Kind, Node, NodeId, Over, Plan, Sweep, Unit, UnitId, UnitKind, jobs, keys,
+    served,
 };
 use crate::Options;
 use crate::bundles::{self, Counts};
@@ -38,14 +42,22 @@ pub(crate) fn build(rooted: Rooted, options: &Options) -> Plan {
             fields.filter(|id| matches!(graph[*id].node.kind, Kind::Field(_))).collect();
         live = live.into_iter().chain(fields).sorted().dedup().collect();
     }
-    let new: HashMap<NodeId, NodeId> = live.iter().copied().zip((0..).map(NodeId)).collect();
+    let mut numbers = vec![None; live.last().map_or(0, |id| id.0 + 1)];
+    live.iter().zip(0..).for_each(|(id, at)| numbers[id.0] = Some(NodeId(at)));
+    let number = |id: NodeId| *numbers.get(id.0)?;
+    let new = |id| number(id).expect("what a live node names is live");
+    let keys = if options.is_cached { keys::keys(graph, &live, options) } else { Vec::new() };
+    let node = |(at, id): (usize, &NodeId)| {
+        let mut node = graph[*id].node.clone();
+        node.renumber(new);
+        node.key = keys.get(at).copied().flatten();
+        node
+    };
+    let nodes: Vec<Node> = live.iter().enumerate().map(node).collect();
+    let splits = nodes.iter().filter_map(|node| node.split).dedup();
     let mut plan = Plan {
         variants: 0,
-        folds: live
-            .iter()
-            .filter_map(|id| Some(graph.folds(graph[*id].node.split?)))
-            .max()
-            .unwrap_or(0),
+        folds: splits.map(|split| graph.folds(live[split.0])).max().unwrap_or(0),
         axes: Vec::new(),
         workers: Default::default(),
         share: options.share,
@@ -53,19 +65,14 @@ pub(crate) fn build(rooted: Rooted, options: &Options) -> Plan {
         units: Vec::new(),
         jobs: Vec::new(),
         outputs: rooted.outputs.clone(),
-        nodes: live.iter().map(|id| graph[*id].node.clone()).collect(),
+        nodes: Arc::new(nodes),
         waiting: Vec::new(),
         sweeps: Vec::new(),
         legs: Vec::new(),
         standings: Vec::new(),
         runs: Default::default(),
     };
-    plan.nodes.iter_mut().for_each(|node| node.renumber(|id| new[&id]));
-    plan.outputs.iter_mut().for_each(|output| output.table = new[&output.table]);
-    if options.is_cached {
-        let keys = keys::keys(graph, &live, options);
-        plan.nodes.iter_mut().zip(keys).for_each(|(node, key)| node.key = key);
-    }
+    plan.outputs.iter_mut().for_each(|output| output.table = new(output.table));
 
     let drafts: Vec<&Draft> = live.iter().map(|id| &graph[*id]).collect();
     let sources = group(&mut plan, &drafts);
@@ -79,8 +86,7 @@ pub(crate) fn build(rooted: Rooted, options: &Options) -> Plan {
             plan.units[at].expected = Some(Expected { rows, row_bytes });
         }
     }
-    let renumbered =
-        |sweep: &Sweep| Some(Sweep { query: *new.get(&sweep.query)?, ..sweep.clone() });
+    let renumbered = |sweep: &Sweep| Some(Sweep { query: number(sweep.query)?, ..sweep.clone() });
     plan.sweeps = rooted.sweeps.iter().filter_map(renumbered).collect();
     served::count(&mut plan, &sources);
     // A file that is the only output appears whole or not at all, so it may stream.
@@ -103,8 +109,8 @@ fn group(plan: &mut Plan, drafts: &[&Draft]) -> Sources {
     };
     let reads: Vec<Vec<NodeId>> = (0..plan.nodes.len()).map(NodeId).map(reads).collect();
     let mut sources: Sources = vec![Vec::new(); plan.nodes.len()];
-    let mut groups: IndexMap<_, (UnitId, Vec<NodeId>)> = IndexMap::new();
-    let mut rows_before = HashMap::new();
+    let mut groups: IndexMap<_, (UnitId, Vec<NodeId>), RandomState> = IndexMap::default();
+    let mut rows_before = HashMap::default();
     for id in in_order(&reads) {
         let (node, draft) = (&plan.nodes[id.0], drafts[id.0]);
         let mut inputs: Vec<UnitId> =
@@ -198,7 +204,7 @@ fn add(units: &mut Vec<Unit>, kind: UnitKind, first: &Draft, inputs: Vec<UnitId>
 }
 
 fn describe(unit: &mut Unit, members: Vec<NodeId>, drafts: &[&Draft]) {
-    let mut families: IndexMap<_, Vec<NodeId>> = IndexMap::new();
+    let mut families: IndexMap<_, Vec<NodeId>, RandomState> = IndexMap::default();
     let mut params = Vec::new();
     for &id in &members {
         let draft = drafts[id.0];
@@ -217,7 +223,8 @@ fn describe(unit: &mut Unit, members: Vec<NodeId>, drafts: &[&Draft]) {
     unit.expected = (rows > 0.0).then_some(Expected { rows, row_bytes: None });
 
     let origins = || members.iter().filter_map(|id| drafts[id.0].origin.as_deref());
-    let labels: Vec<&str> = origins().map(|origin| &*origin.label).unique().take(3).collect();
+    let labels: Vec<&str> =
+        origins().map(|origin| &*origin.label).dedup().unique().take(3).collect();
     unit.label = match labels[..] {
         [first, second, _] => format!("{first}, {second}, .."),
         _ => labels.join(", "),

@@ -9,7 +9,7 @@
 //! sum over pairs of columns grows with the square of their number, so lists that have little in
 //! common are left apart.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -23,11 +23,12 @@ const TRIED: usize = 8;
 pub(super) fn apply(rooted: &mut Rooted) {
     slice_sums(rooted);
     super::columns_rows::apply(rooted);
-    let live: HashSet<NodeId> = rooted.live().into_iter().collect();
+    let live = rooted.live();
     let graph = &mut rooted.graph;
     for &id in &live {
-        let is_unread =
-            |other| matches!(graph[other].node.kind, Kind::Field(_)) && !live.contains(&other);
+        let is_unread = |other| {
+            matches!(graph[other].node.kind, Kind::Field(_)) && live.binary_search(&other).is_err()
+        };
         if graph[id].node.kind == Kind::Scan && graph.readers(id).any(is_unread) {
             unite(&mut graph[id].rules, &[Rule::Columns]);
         }

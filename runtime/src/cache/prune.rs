@@ -147,7 +147,7 @@ impl<'a> Pruned<'a> {
 
     fn remainder(&self) -> Plan {
         let (mut plan, runs) = (self.plan.clone(), |id: &NodeId| self.fates[id.0] == Fate::Run);
-        for (node, fate) in plan.nodes.iter_mut().zip(&self.fates) {
+        for (node, fate) in plan.nodes_mut().iter_mut().zip(&self.fates) {
             // With no rows, it is no longer a column that its table must read or carry.
             node.rows.take_if(|_| *fate == Fate::Unneeded);
             node.operator.take_if(|_| *fate != Fate::Run);

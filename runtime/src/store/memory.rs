@@ -10,7 +10,7 @@ use sheaf_compiler::NodeId;
 use sheaf_compiler::plan::JobId;
 use sheaf_steps::operator::{Error, Result, Scratch, Spilled, compact, held_bytes};
 
-use super::{Entry, Holds, Key, Parcel, Store};
+use super::{Entry, Holds, Key, Parcel, Store, let_go};
 use crate::worker::lock;
 
 /// Once anything is on disk, only this fraction of the budget is used. Keeping more would save few
@@ -118,8 +118,12 @@ impl Store for Memory {
     fn free(&self, job: JobId, holds: Holds) -> Result<()> {
         let mut shelf = lock(&self.shelf);
         let freed = shelf.entries.extract_if(Key::all(job, holds), |_, _| true);
-        let freed: usize = freed.map(|(_, (_, bytes))| bytes).sum();
-        shelf.bytes -= freed;
+        for (entry, bytes) in freed.map(|(_, held)| held).collect::<Vec<_>>() {
+            shelf.bytes -= bytes;
+            if let Entry::Whole(parcel) = entry {
+                let_go(parcel.0.len(), parcel);
+            }
+        }
         shelf.files.remove(&(job, holds));
         Ok(())
     }

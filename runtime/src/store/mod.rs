@@ -97,3 +97,11 @@ impl Key {
         at(0)..=at(usize::MAX)
     }
 }
+
+/// Drops something that holds this many arrays. Thousands take a while, so an idle thread does it.
+pub fn let_go(arrays: usize, holder: impl Send + 'static) {
+    const MANY: usize = 2048;
+    if arrays >= MANY {
+        rayon::spawn(|| drop(holder));
+    }
+}

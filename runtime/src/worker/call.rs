@@ -116,7 +116,7 @@ impl Run {
     ) -> Outputs {
         let (plan, first) = (self.plan(), nodes[0].0);
         let mixes = plan[first].operator.as_ref().is_some_and(|op| op.mixes_inputs);
-        let mut inputs = indexmap::IndexSet::new();
+        let mut inputs = indexmap::IndexSet::<_, foldhash::fast::RandomState>::default();
         let places: Vec<Vec<usize>> = match mixes {
             true => nodes
                 .iter()

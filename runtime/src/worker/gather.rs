@@ -46,13 +46,19 @@ impl Run {
 
         Ok(self.recalling(&nodes, Slot::State(fold), |nodes| {
             let (states, start) = self.in_turn(nodes, &blocks);
-            let rows = blocks.stored.iter().map(|block| block.rows).sum();
+            let tasks = self.by_inputs(nodes).count();
+            let rows = tasks * blocks.stored.iter().map(|block| block.rows).sum::<usize>();
             let bytes = states.iter().flatten().map(bytes_of).sum();
-            self.tally(unit, Tally { tasks: 1, ..Tally::since(start, rows, bytes) });
+            self.tally(unit, Tally { tasks, ..Tally::since(start, rows, bytes) });
             let moved = self.moved.swap(0, Ordering::Relaxed);
-            shuffle.inspect(|id| self.tally(*id, Tally { tasks: 1, moved, ..Tally::default() }));
+            shuffle.inspect(|id| self.tally(*id, Tally { tasks, moved, ..Tally::default() }));
             states
         }))
+    }
+
+    /// Tiny bundles may share a task. This parts them again.
+    fn by_inputs<'a>(&self, nodes: &'a [NodeId]) -> impl Iterator<Item = &'a [NodeId]> {
+        nodes.chunk_by(|a, b| self.plan()[*a].batch_key() == self.plan()[*b].batch_key())
     }
 
     fn over(&self, id: NodeId) -> Over {
@@ -88,8 +94,8 @@ impl Run {
                 claim.awaited().map_or(states, |_| Ok(vec![unused(); call.members.len()]))
             };
             let (start, fold) = (Instant::now(), blocks.fold);
-            let states =
-                rayon::scope(|_| self.call(nodes, fold, &|id| self.state(id, fold), &gather));
+            let call = |batch| self.call(batch, fold, &|id| self.state(id, fold), &gather);
+            let states = rayon::scope(|_| self.by_inputs(nodes).flat_map(call).collect());
             match claim.awaited() {
                 Some(more) => bytes = more,
                 None => return (states, start),

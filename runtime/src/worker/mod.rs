@@ -45,7 +45,7 @@ pub use self::tally::Tally;
 pub use self::tap::Tap;
 use crate::cache::Remark;
 use crate::stage::{Errand, Report, Stage, Task};
-use crate::store::{Entry, Holds, Key, Parcel, Store};
+use crate::store::{Entry, Holds, Key, Parcel, Store, let_go};
 use crate::{Config, Progress};
 
 type States = foldhash::HashMap<NodeId, Result<State>>;
@@ -62,7 +62,7 @@ pub struct Worker {
     slots: Semaphore,
     budget: budget::Budget,
     /// The states of each job and fold that have been fetched, with what was prepared from them.
-    states: Mutex<HashMap<(JobId, usize), Arc<States>>>,
+    states: Mutex<foldhash::HashMap<(JobId, usize), Arc<States>>>,
     programs: program::Cache,
     caching: caching::Caching,
     tap: Mutex<Option<Tap>>,
@@ -173,7 +173,10 @@ impl Worker {
     }
 
     pub fn start(self: &Arc<Self>, stage: Arc<Stage>) -> Arc<Run> {
-        lock(&self.states).retain(|(job, _), _| stage.parcels.contains_key(job));
+        let is_freed = |(job, _): &(JobId, usize), _: &mut _| !stage.parcels.contains_key(job);
+        for (_, states) in lock(&self.states).extract_if(is_freed) {
+            let_go(states.len(), states);
+        }
         Arc::new(Run {
             worker: self.clone(),
             stage,

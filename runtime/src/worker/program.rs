@@ -1,10 +1,10 @@
 //! The order in which a block's columns are worked out. Variants fan out here, inside one task.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use foldhash::{HashMap as NodeMap, HashSet as NodeSet};
-use indexmap::IndexMap;
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use sheaf_compiler::NodeId;
 use sheaf_compiler::plan::{JobId, Kind};
@@ -37,7 +37,7 @@ pub enum Action {
 #[derive(Default)]
 pub struct Cache(Mutex<(Option<JobId>, Programs)>);
 
-type Programs = HashMap<Vec<NodeId>, Arc<Program>>;
+type Programs = HashMap<Vec<NodeId>, Arc<OnceLock<Arc<Program>>>>;
 
 impl Run {
     /// A program that leaves the values of `goals`: columns, lists, rows or partial sums.
@@ -46,12 +46,12 @@ impl Run {
         if cache.0.replace(self.stage.job) != Some(self.stage.job) {
             cache.1.clear();
         }
-        if let Some(program) = cache.1.get(goals) {
-            return program.clone();
-        }
-        let program = Arc::new(self.build(goals));
-        cache.1.insert(goals.to_vec(), program.clone());
-        program
+        let slot = match cache.1.get(goals) {
+            Some(slot) => slot.clone(),
+            None => cache.1.entry(goals.to_vec()).or_default().clone(),
+        };
+        drop(cache);
+        slot.get_or_init(|| Arc::new(self.build(goals))).clone()
     }
 
     fn is_loaded(&self, id: NodeId) -> bool {
@@ -59,58 +59,53 @@ impl Run {
         is_kept || self.plan()[id].kind.is_table() || self.plan().is_in_table(id)
     }
 
-    fn reads(&self, id: NodeId) -> Vec<NodeId> {
-        let node = &self.plan()[id];
-        if self.is_loaded(id) {
-            Vec::new()
-        } else {
-            node.rows.into_iter().chain(node.columns()).collect()
-        }
-    }
-
     fn build(&self, goals: &[NodeId]) -> Program {
-        let mut needed: NodeSet<NodeId> = goals.iter().copied().collect();
-        let mut open = goals.to_vec();
-        while let Some(id) = open.pop() {
-            open.extend(self.reads(id).into_iter().filter(|input| needed.insert(*input)));
+        // Here a node goes by its place among those that are needed.
+        let mut needed: IndexSet<NodeId, RandomState> = goals.iter().copied().sorted().collect();
+        let goals = needed.len();
+        let (mut all_reads, mut starts) = (Vec::new(), vec![0]);
+        let (mut actions, mut calls) = (Vec::new(), Vec::new());
+        while let Some(&id) = needed.get_index(actions.len()) {
+            let (node, is_loaded) = (&self.plan()[id], self.is_loaded(id));
+            if !is_loaded {
+                let reads = node.rows.into_iter().chain(node.columns());
+                all_reads.extend(reads.map(|input| needed.insert_full(input).0));
+                calls.extend(matches!(node.kind, Kind::Map | Kind::Sum { .. }).then_some(id));
+            }
+            starts.push(all_reads.len());
+            actions.push(Some(if is_loaded { Action::Load(id) } else { Action::Arrange(id) }));
         }
-        let is_call = |id: &NodeId| {
-            matches!(self.plan()[*id].kind, Kind::Map | Kind::Sum { .. }) && !self.is_loaded(*id)
-        };
-        let batches = self.batches(needed.iter().copied().filter(is_call), BATCH);
-        let batch_of: NodeMap<NodeId, &Vec<NodeId>> =
-            batches.iter().flat_map(|batch| batch.iter().map(move |id| (*id, batch))).collect();
+        // A batch has the action of its first node, which the others wait for.
+        let mut firsts: Vec<usize> = (0..needed.len()).collect();
+        for batch in self.batches(calls.into_iter(), BATCH) {
+            let places = batch.iter().filter_map(|id| needed.get_index_of(id)).collect_vec();
+            places.iter().for_each(|place| firsts[*place] = places[0]);
+            actions[places[0]] = Some(Action::Call(batch));
+        }
 
         // Depth first, so that a batch's columns are used up before the next batch's are made.
-        let mut steps = Vec::new();
-        let mut last_read = NodeMap::default();
-        let mut done: NodeSet<NodeId> = NodeSet::default();
-        let mut open: Vec<(NodeId, bool)> =
-            goals.iter().sorted().rev().map(|id| (*id, false)).collect();
-        while let Some((id, is_ready)) = open.pop() {
-            if done.contains(&id) {
-                continue;
-            }
-            let together = batch_of.get(&id).map_or(std::slice::from_ref(&id), |batch| batch);
-            let reads = together.iter().flat_map(|id| self.reads(*id));
-            if !is_ready {
-                open.push((id, true));
-                open.extend(reads.rev().map(|input| (input, false)));
-                continue;
-            }
-            last_read.extend(reads.map(|input| (input, steps.len())));
-            done.extend(together);
-            let action = match batch_of.get(&id) {
-                Some(batch) => Action::Call(batch.to_vec()),
-                None if self.is_loaded(id) => Action::Load(id),
-                None => Action::Arrange(id),
+        let (mut steps, mut last_read) = (Vec::new(), vec![None; needed.len()]);
+        let mut open: Vec<(usize, bool)> = (0..goals).rev().map(|at| (firsts[at], false)).collect();
+        while let Some((place, is_ready)) = open.pop() {
+            let together = match &actions[place] {
+                Some(Action::Call(batch)) => &batch[..],
+                Some(Action::Load(id) | Action::Arrange(id)) => std::slice::from_ref(id),
+                None => continue,
             };
-            steps.push(Step { action, frees: Vec::new() });
+            let places = together.iter().filter_map(|id| needed.get_index_of(id));
+            let reads = places.flat_map(|at| &all_reads[starts[at]..starts[at + 1]]);
+            if is_ready {
+                reads.for_each(|input| last_read[*input] = Some(steps.len()));
+                steps
+                    .extend(actions[place].take().map(|action| Step { action, frees: Vec::new() }));
+            } else {
+                open.push((place, true));
+                open.extend(reads.rev().map(|input| (firsts[*input], false)));
+            }
         }
-        for goal in goals {
-            last_read.remove(goal);
+        for (id, at) in needed.into_iter().zip(last_read).skip(goals) {
+            at.inspect(|at| steps[*at].frees.push(id));
         }
-        last_read.into_iter().for_each(|(id, at)| steps[at].frees.push(id));
         Program { steps }
     }
 
@@ -121,8 +116,8 @@ impl Run {
         size: usize,
     ) -> Vec<Vec<NodeId>> {
         let place = |id: &NodeId| self.worker.facts[id.0].unit;
-        let mut sets: IndexMap<_, Vec<Vec<NodeId>>> = IndexMap::new();
-        for id in nodes.sorted_by_key(|id| (place(id), *id)) {
+        let mut sets: IndexMap<_, Vec<Vec<NodeId>>, RandomState> = IndexMap::default();
+        for id in nodes.sorted_by_cached_key(|id| (place(id), *id)) {
             let batches = sets.entry((self.unit_of(id), self.plan()[id].batch_key())).or_default();
             match batches.last_mut() {
                 Some(last) if last.len() < size || last.last().map(place) == Some(place(&id)) => {
