@@ -1,11 +1,33 @@
 //! A borrowed view of some rows of a model's features, column by column.
 
+use std::ops::Range;
+
 /// Some rows of the features that a model reads. Values are finite, unless the model takes nulls,
 /// which it gets as NaN.
 #[derive(Clone, Debug)]
 pub struct Block<'a> {
     pub rows: usize,
     pub features: Vec<Feature<'a>>,
+}
+
+impl Block<'_> {
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let mut features = self.features.clone();
+        for Feature { values, .. } in &mut features {
+            match values {
+                Values::Dense { numbers, width } => {
+                    let span = rows.start * *width..rows.end * *width;
+                    match numbers {
+                        Numbers::U8(all) => *all = &all[span],
+                        Numbers::F32(all) => *all = &all[span],
+                        Numbers::F64(all) => *all = &all[span],
+                    }
+                }
+                Values::Sparse { offsets, .. } => *offsets = &offsets[rows.start..=rows.end],
+            }
+        }
+        Self { rows: rows.len(), features }
+    }
 }
 
 /// One column: a number, a dense vector or a sparse vector per row.

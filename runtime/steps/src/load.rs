@@ -100,14 +100,6 @@ pub fn dense_widths(block: &block::Block) -> Vec<usize> {
     block.features.iter().map(width).collect()
 }
 
-/// The same for a column that is yet to be loaded, judged by its first row.
-pub fn dense_width(array: &ArrayRef) -> usize {
-    match array.data_type() {
-        of if types::is_sparse_vector(of) || array.is_empty() => 0,
-        _ => flatten(&array.slice(0, 1)).ok().flatten().map_or(0, |(_, width)| width),
-    }
-}
-
 /// Refuses dense vectors of other lengths than `widths`, those of the first training row.
 pub fn check_widths(
     block: &block::Block,

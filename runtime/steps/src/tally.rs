@@ -2,9 +2,12 @@
 
 mod origins;
 
+use std::ops::Range;
+
 use arrow::array::ArrayRef;
 use arrow::compute::concat;
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::{Lowered, Lowering, NodeId, Operator, Over};
 use sheaf_kernels::block;
@@ -84,29 +87,25 @@ impl Operator for AddUp {
     }
 }
 
-impl AddUp {
-    fn of_rows(&self, block: &Block) -> Result<ArrayRef> {
-        let AddUp { measure, by_class, is_weighted } = *self;
-        let loaded = Loaded::new(block.list(0), Nulls::Refuse)?;
-        let features = loaded.block()?;
-        let entries = entries(&features)?;
-        if measure == Measure::Count && has_negatives(&entries) {
-            return Err(negative_column(block, &features));
-        }
-        let classes = by_class.then(|| load::indices(block.array(1)));
-        let weights = is_weighted.then(|| load::floats(block.array(1 + usize::from(by_class))));
-        Ok(tally_state(Tally::of(measure.into(), &entries, classes, weights)))
-    }
-}
-
 impl Sum for AddUp {
     fn partial(batch: &Batch<Self>, block: &Block) -> Outputs {
+        let loaded = Loaded::new(block.list(0), Nulls::Refuse)?;
+        let features = loaded.block()?;
         batch.each(|variant| {
-            let partials = strips(block).map(|strip| variant.op.of_rows(&strip?).map(State::new));
-            match &partials.collect::<Result<Vec<_>>>()?[..] {
-                [whole] => Ok(whole.array().clone()),
-                partials => variant.op.merge(partials),
-            }
+            let AddUp { measure, by_class, is_weighted } = *variant.op;
+            let classes = by_class.then(|| load::indices(block.array(1)));
+            let weights = is_weighted.then(|| load::floats(block.array(1 + usize::from(by_class))));
+            let mut tallies = in_strips(&features, |entries, rows| {
+                if measure == Measure::Count && has_negatives(entries) {
+                    return Err(negative_column(block, &features));
+                }
+                let classes = classes.map(|classes| &classes[rows.clone()]);
+                Ok(Tally::of(measure.into(), entries, classes, weights.map(|all| &all[rows])))
+            })?;
+            Ok(tally_state(match tallies.len() {
+                1 => tallies.remove(0),
+                _ => Tally::merge(measure.into(), &tallies),
+            }))
         })
     }
 
@@ -149,26 +148,28 @@ fn entries<'a>(features: &block::Block<'a>) -> Result<Entries<'a>> {
     })
 }
 
-/// A block's rows in one or more runs. Entries take up to 12 bytes for each dense number, so those of
-/// wide rows are made a run at a time. Where a run ends depends on the rows' width alone.
-fn strips(block: &Block) -> impl Iterator<Item = Result<Block>> {
+/// What `work` makes of a block's rows, in one or more runs. Entries take up to 12 bytes for each
+/// dense number, so those of wide rows are made a run at a time. Where a run ends depends on the
+/// rows' width alone.
+fn in_strips<T: Send>(
+    features: &block::Block,
+    work: impl Fn(&Entries, Range<usize>) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
     const NUMBERS: usize = 1 << 19;
-    let width: usize = block.list(0).iter().map(|column| load::dense_width(&column.array)).sum();
-    let most = NUMBERS.div_ceil(width.max(1));
-    (0..block.rows.max(1)).step_by(most).map(move |first| match most.min(block.rows - first) {
-        rows if rows == block.rows => Ok(block.clone()),
-        rows => block.with_arrays(rows, |array| Ok(array.slice(first, rows))),
-    })
+    let most = NUMBERS.div_ceil(load::dense_widths(features).iter().sum::<usize>().max(1));
+    let strip = |first: usize| {
+        let rows = first..features.rows.min(first + most);
+        work(&entries(&features.slice(rows.clone()))?, rows)
+    };
+    let made: Vec<_> = (0..features.rows.max(1)).into_par_iter().step_by(most).map(strip).collect();
+    made.into_iter().collect()
 }
 
-/// Calls `work` with the rows of a block's first input.
-pub fn with_entries(block: &Block, work: impl FnOnce(&Entries) -> Outputs) -> Outputs {
-    work(&entries(&Loaded::new(block.list(0), Nulls::Refuse)?.block()?)?)
-}
-
-/// The same for some rows at a time. The columns that it gives for them are joined.
-pub fn map_entries(block: &Block, work: impl Fn(&Entries) -> Outputs) -> Outputs {
-    let strips: Vec<_> = strips(block).map(|strip| with_entries(&strip?, &work)).try_collect()?;
+/// Calls `work` with the rows of a block's first input, some at a time, and joins the columns that it
+/// gives for them.
+pub fn map_entries(block: &Block, work: impl Fn(&Entries) -> Outputs + Sync) -> Outputs {
+    let loaded = Loaded::new(block.list(0), Nulls::Refuse)?;
+    let strips = in_strips(&loaded.block()?, |entries, _| work(entries))?;
     let joined = |variant: usize| {
         let pieces = strips.iter().map(|columns| columns[variant].as_deref().map_err(Error::clone));
         Ok(concat(&pieces.collect::<Result<Vec<_>>>()?)?)

@@ -159,13 +159,13 @@ operator!(Select, "select features", "take the best features", Properties::FUSES
 
 impl Map for Select {
     fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
-        tally::with_entries(block, |entries| {
+        tally::map_entries(block, |entries| {
             batch.each(|variant| {
                 let kept = &variant.states[0];
                 tally::check_width(entries, &tally::space_of(kept)?)?;
                 let selection = kept.prepared(|kept| Ok(Selection::new(kept.numbers("keys")?)))?;
                 if !variant.op.is_sparse {
-                    return load::dense_column(selection.dense(entries), block.rows);
+                    return load::dense_column(selection.dense(entries), entries.rows());
                 }
                 let rows = selection.sparse(entries);
                 load::sparse_column(rows.offsets, rows.indices, rows.values)

@@ -17,6 +17,13 @@ pub fn held_bytes(array: &ArrayRef) -> usize {
 }
 
 fn without_text(array: &ArrayRef) -> usize {
+    // A record's parts are sized directly: Arrow would first describe them all afresh.
+    if let Some(record) = array.as_struct_opt() {
+        return record.columns().iter().map(without_text).sum();
+    }
+    if let Some(list) = array.as_list_opt::<i64>().filter(|list| list.len() == 1) {
+        return size_of::<i64>() + without_text(list.values());
+    }
     let view = array.as_string_view_opt().map(|_| size_of::<u128>());
     let sliced = || array.to_data().get_slice_memory_size();
     match array.data_type().primitive_width().or(view) {
