@@ -30,8 +30,12 @@ impl Moment {
     /// 10-11-12 are more often codes.
     pub fn parse(cell: &str, order: Option<DateOrder>) -> Option<Self> {
         let mut rest = Rest(cell.as_bytes());
-        let (first, separator, second) = (rest.part()?, rest.separator()?, rest.part()?);
-        let (other_separator, third) = (rest.separator()?, rest.part()?);
+        let (first, separator, second, other_separator, third) = match rest.iso_date() {
+            Some([year, month, day]) => (year, b'-', month, b'-', day),
+            None => {
+                (rest.part()?, rest.separator()?, rest.part()?, rest.separator()?, rest.part()?)
+            }
+        };
         let has_name = matches!((first, second), (Part::Month(_), _) | (_, Part::Month(_)));
         let year = |part| match part {
             Part::Digits(year, 4) => Some(year),
@@ -134,6 +138,20 @@ impl<'a> Rest<'a> {
         self.digits(2)
             .filter(|&(value, length)| length == 2 && value < 60)
             .map(|(value, _)| value.into())
+    }
+
+    /// The commonest spelling, with no search for where its parts end.
+    #[inline(always)]
+    fn iso_date(&mut self) -> Option<[Part; 3]> {
+        let (&[a, b, c, d, b'-', e, f, b'-', g, h], rest) = self.0.split_first_chunk()? else {
+            return None;
+        };
+        let [a, b, c, d, e, f, g, h] = [a, b, c, d, e, f, g, h].map(|byte| u32::from(byte ^ b'0'));
+        let are_digits = [a, b, c, d, e, f, g, h].iter().all(|digit| *digit < 10);
+        (are_digits && !rest.first().is_some_and(u8::is_ascii_digit)).then_some(())?;
+        self.0 = rest;
+        let year = ((a * 10 + b) * 10 + c) * 10 + d;
+        Some([Part::Digits(year, 4), Part::Digits(e * 10 + f, 2), Part::Digits(g * 10 + h, 2)])
     }
 
     fn part(&mut self) -> Option<Part> {

@@ -74,9 +74,34 @@ impl<'a> Cursor<'a> {
 /// Something for each key of the objects in one place.
 pub(super) struct Members<T> {
     pub by_key: IndexMap<String, T>,
-    /// What came before each value of the last object, such as `,"city": `, and that key's place.
-    /// Most lines repeat it, and then no key has to be parsed or looked up.
-    leads: Vec<(Vec<u8>, usize)>,
+    /// Those of the last object. Most lines repeat them, and then no key is parsed or looked up.
+    leads: Vec<Lead>,
+}
+
+/// What came before a value, such as `,"city": `, and that key's place.
+#[derive(Default)]
+struct Lead {
+    text: Vec<u8>,
+    /// The text as one number, and the bits that it fills, if it is short enough.
+    word: Option<(u128, u128)>,
+    place: usize,
+}
+
+impl Lead {
+    fn set(&mut self, text: &[u8], place: usize) {
+        text.clone_into(&mut self.text);
+        let word = || text.iter().rfold(0, |word, byte| word << 8 | u128::from(*byte));
+        self.word = (text.len() < 16).then(|| (word(), (1 << (8 * text.len())) - 1));
+        self.place = place;
+    }
+
+    #[inline(always)]
+    fn starts(&self, rest: &[u8]) -> bool {
+        match (self.word, rest.first_chunk()) {
+            (Some((word, bits)), Some(start)) => u128::from_le_bytes(*start) & bits == word,
+            _ => rest.starts_with(&self.text),
+        }
+    }
 }
 
 impl<T> FromIterator<(String, T)> for Members<T> {
@@ -94,13 +119,10 @@ impl<T: Default> Members<T> {
         mut value: impl FnMut(&str, &mut T, &mut Cursor) -> Stepped<()>,
     ) -> Stepped<()> {
         for at in 0.. {
-            let known = self.leads.get(at);
-            let known =
-                known.and_then(|(lead, place)| Some((cursor.0.strip_prefix(&**lead)?, *place)));
-            let place = match known {
-                Some((rest, place)) => {
-                    cursor.0 = rest;
-                    Some(place)
+            let place = match self.leads.get(at).filter(|lead| lead.starts(cursor.0)) {
+                Some(lead) => {
+                    cursor.0 = &cursor.0[lead.text.len()..];
+                    Some(lead.place)
                 }
                 None => self.next_key(at, cursor)?,
             };
@@ -128,9 +150,7 @@ impl<T: Default> Members<T> {
         if at == self.leads.len() {
             self.leads.push(Default::default());
         }
-        let (lead, known) = &mut self.leads[at];
-        before[..before.len() - cursor.0.len()].clone_into(lead);
-        *known = place;
+        self.leads[at].set(&before[..before.len() - cursor.0.len()], place);
         Ok(Some(place))
     }
 }
