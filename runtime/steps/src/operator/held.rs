@@ -17,6 +17,9 @@ pub fn held_bytes(array: &ArrayRef) -> usize {
 }
 
 fn without_text(array: &ArrayRef) -> usize {
+    if let Some(width) = array.data_type().primitive_width() {
+        return width * array.len();
+    }
     // A record's parts are sized directly: Arrow would first describe them all afresh.
     if let Some(record) = array.as_struct_opt() {
         return record.columns().iter().map(without_text).sum();
@@ -24,12 +27,10 @@ fn without_text(array: &ArrayRef) -> usize {
     if let Some(list) = array.as_list_opt::<i64>().filter(|list| list.len() == 1) {
         return size_of::<i64>() + without_text(list.values());
     }
-    let view = array.as_string_view_opt().map(|_| size_of::<u128>());
-    let sliced = || array.to_data().get_slice_memory_size();
-    match array.data_type().primitive_width().or(view) {
-        Some(width) => width * array.len(),
-        None => sliced().unwrap_or_else(|_| array.get_buffer_memory_size()),
+    if let Some(text) = array.as_string_view_opt() {
+        return size_of::<u128>() * text.len();
     }
+    array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_buffer_memory_size())
 }
 
 fn text_buffers(array: &ArrayRef) -> usize {
