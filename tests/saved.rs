@@ -223,6 +223,20 @@ fn a_file_that_is_not_a_whole_model_is_refused() {
 }
 
 #[test]
+fn a_prefix_parts_the_new_columns_from_those_of_an_earlier_prediction() {
+    let folder = with_model("select(a, value) | target(value) | ridge");
+    fs::write(folder.path().join("new.csv"), "a,prediction\n3,old\n").unwrap();
+    let predict = |more: &[&str], input| {
+        sheaf(folder.path(), &[&["predict", "m.model"], more].concat(), input)
+    };
+    assert!(predict(&["new.csv"], "").err.contains("a `prefix`"));
+    let table = predict(&["new.csv", "--prefix", "it's $a "], "").ok();
+    assert!(table.starts_with("a,prediction,it's $a prediction\n3,old,"), "{table}");
+    let line = predict(&["-", "--format", "jsonl", "--prefix", "new_"], "{\"a\": 3}\n").ok();
+    assert!(line.contains("\"new_prediction\""), "{line}");
+}
+
+#[test]
 fn a_table_on_standard_input_is_predicted_as_its_file_is() {
     let folder = with_model("select(a, class) | target(class) | logistic");
     fs::write(folder.path().join("new.csv"), "a\n3\n").unwrap();

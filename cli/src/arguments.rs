@@ -174,6 +174,9 @@ pub struct Predict {
     /// For standard output [default: a table on a terminal, else CSV]
     #[arg(long)]
     pub format: Option<TableFormat>,
+    /// Goes before the new columns' names
+    #[arg(long, value_name = "TEXT")]
+    pub prefix: Option<String>,
     #[command(flatten)]
     pub resources: Resources,
     /// Let the model start the programs and the Python code that it holds

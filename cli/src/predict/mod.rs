@@ -36,7 +36,10 @@ fn options(arguments: &Predict) -> Compile {
 
 fn session(arguments: &Predict, data: &str) -> Session {
     let call = |step: &str, path: &str| format!("{step}({})", quoted(path, '\''));
-    let mut steps = vec![call("read", data), call("predict", &arguments.model)];
+    let prefix = arguments.prefix.iter().map(|text| format!(", prefix: {}", quoted(text, '\'')));
+    let predict =
+        format!("predict({}{})", quoted(&arguments.model, '\''), prefix.collect::<String>());
+    let mut steps = vec![call("read", data), predict];
     steps.extend(arguments.output.as_deref().map(|path| call("write", path)));
     Session::of_text("sheaf predict", steps.join(" | "), &options(arguments))
 }
