@@ -8,6 +8,7 @@ use sheaf_compiler::plan::{Kind, Op};
 use sheaf_compiler::{NodeId, Operator, Over, Share};
 use sheaf_steps::operator::{Query, QueryInput, Result, Runner, Sink, State};
 
+use crate::harness::{folder_with, sheaf};
 use crate::mechanism::{Kept, compile, config};
 use crate::table::{self, Row};
 use crate::toy;
@@ -99,4 +100,18 @@ fn held_out_rows_leave_no_trace_in_their_folds_model() {
         assert!(before == after, "{steps}");
         assert!(other_before != other_after, "the other folds do train on those rows: {steps}");
     }
+}
+
+#[test]
+fn a_feature_from_the_target_is_seen_through_a_union() {
+    let folder = folder_with(&[("t.csv", "x,y\n1,2.5\n2,1.5\n4,0.5\n")]);
+    let check = |steps: &str| {
+        let pipeline =
+            format!("t = read('t.csv')\n{steps} | target(y) | folds(2) | ridge | score(r2)");
+        sheaf(folder.path(), &["check", "-"], &pipeline)
+    };
+    for steps in ["t | derive(z: y * 2) | union(t)", "t | union(t | derive(z: y)) | union(t)"] {
+        assert!(check(steps).err.contains("`z` is a feature derived from the target"), "{steps}");
+    }
+    check("t | union(t | derive(old: y, y: x) | derive(x: old) | drop(old))").ok();
 }

@@ -38,23 +38,34 @@ impl Lowering<'_, '_> {
         features
     }
 
+    /// Says that a query's column is these columns of its tables, one after another.
+    pub fn stacks(&mut self, column: NodeId, parts: Vec<Option<NodeId>>) {
+        self.compiler.stacked.insert(column, parts);
+    }
+
     /// Windows and what is learned in folds do not count: a lag of the target is a fair feature.
     fn first_from_target(&self, columns: &[Column]) -> Option<Column> {
-        let graph = &self.compiler.graph;
-        let target = graph.uncarried(self.frame.model.target.as_ref()?.column.node);
+        let (graph, stacked) = (&self.compiler.graph, &self.compiler.stacked);
+        let target = self.frame.model.target.as_ref()?.column.node;
         let mut seen = HashSet::new();
         let mut reads_target = |column: &&Column| {
-            let mut open = vec![column.node];
-            while let Some(id) = open.pop().map(|id| graph.uncarried(id)) {
+            let mut open = vec![(column.node, target)];
+            while let Some((id, target)) = open.pop() {
+                let (id, target) = (graph.uncarried(id), graph.uncarried(target));
                 if id == target {
                     return true;
                 }
-                let is_plain = !graph[id].properties().is_opaque;
-                if matches!(graph[id].node.kind, Kind::Map | Kind::List)
-                    && is_plain
-                    && seen.insert(id)
-                {
-                    open.extend(&graph[id].node.inputs);
+                let node = &graph[id].node;
+                let is_plain = matches!(node.kind, Kind::Map | Kind::List)
+                    && !graph[id].properties().is_opaque;
+                match (stacked.get(&id), stacked.get(&target)) {
+                    _ if !seen.insert((id, target)) => {}
+                    _ if is_plain => open.extend(node.inputs.iter().map(|input| (*input, target))),
+                    // In each table by itself: one's target may well be a feature of another.
+                    (Some(parts), Some(targets)) if node.rows == graph[target].node.rows => {
+                        open.extend(parts.iter().zip(targets).filter_map(|(a, b)| a.zip(*b)));
+                    }
+                    _ => {}
                 }
             }
             false

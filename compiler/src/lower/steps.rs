@@ -28,6 +28,8 @@ pub(crate) struct Compiler<'a> {
     pub(super) owner: Owner,
     /// The columns are held so that their address stays theirs.
     pub(super) features: HashMap<FeatureKey, (Rc<Vec<Column>>, Features)>,
+    /// See [`Lowering::stacks`].
+    pub(super) stacked: HashMap<NodeId, Vec<Option<NodeId>>>,
     pub(super) owners: usize,
     /// The keys of the decisions among the outputs.
     pub(super) asked: HashSet<String>,
@@ -108,6 +110,7 @@ impl<'a> Compiler<'a> {
             sweeps: Vec::new(),
             owner: Owner::default(),
             features: HashMap::new(),
+            stacked: HashMap::new(),
             owners: 0,
             asked: HashSet::new(),
             postponed: HashMap::new(),

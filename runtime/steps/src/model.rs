@@ -51,18 +51,14 @@ pub fn begin_reading(cx: &mut Lowering, reads: fn(&DataType) -> bool) -> Lowered
     if let Some(column) = features.first_other.as_ref().and_then(unreadable) {
         return Err(cannot_read(cx, column));
     }
-    refuse_leak(cx, &features, "")?;
+    if let Some(column) = &features.leak {
+        let message = format!("`{}` is a feature derived from the target", column.name);
+        return Err(cx.error(message, "`drop` it, or `keep` it so that no model reads it"));
+    }
     let keys = if keys.is_empty() { None } else { Some((group_by(cx, &keys)?, keys)) };
     cx.frame.attach(Basis { features: features.columns.clone(), keys });
     cx.require_split()?;
     Ok(features)
-}
-
-/// `when` says where the column must have gone by.
-pub fn refuse_leak(cx: &Lowering, features: &Features, when: &str) -> Lowered {
-    let Some(column) = &features.leak else { return Ok(()) };
-    let message = format!("`{}` is a feature derived from the target", column.name);
-    Err(cx.error(message, format!("`drop` it{when}, or `keep` it so that no model reads it")))
 }
 
 /// Makes the operators that follow run once for each key, and gives the state that lists the keys.

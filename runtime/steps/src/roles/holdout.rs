@@ -11,10 +11,10 @@ use sheaf_compiler::{Lowered, Lowering, NodeId, Over, Param, Step, Type};
 
 use super::deal::{self, Shares};
 use super::{parts, target};
+use crate::fail;
 use crate::operator::{Batch, Folds, Gather, Outputs, Rows};
 use crate::tables::axes::Axes;
 use crate::tables::unite::unite;
-use crate::{fail, model};
 
 pub const FRACTION: Type = Type::Number(Bound::Excluded(0.0), Bound::Excluded(1.0));
 
@@ -56,9 +56,6 @@ fn append_table(cx: &mut Lowering) -> Lowered<NodeId> {
     {
         return Err(cx.error_at("fraction", "this is a model, not a table", "give only its rows"));
     }
-    // Once the tables are one, nothing shows what a column was made from.
-    let features = cx.features(&[]);
-    model::refuse_leak(cx, &features, " before `holdout`")?;
     let (mut matched, find) = (Vec::new(), other.finder(own.columns.len()));
     for column in own.columns.iter() {
         match find(&column.name, cx.span()) {

@@ -45,6 +45,10 @@ pub fn unite(cx: &mut Lowering, frames: &[&Frame], axes: Axes, are_variants: boo
         axes,
         are_variants,
     };
+    let mut parts = vec![vec![None; frames.len()]; united.len()];
+    for (at, (frame, places)) in frames.iter().zip(&op.places).enumerate() {
+        frame.columns.iter().zip(places).for_each(|(c, place)| parts[*place][at] = Some(c.node));
+    }
     let tables: Vec<_> =
         frames.iter().map(|frame| QueryTable { frame, own: &frame.columns }).collect();
     let query = cx.query(op, &tables, &[]);
@@ -54,8 +58,9 @@ pub fn unite(cx: &mut Lowering, frames: &[&Frame], axes: Axes, are_variants: boo
     for (name, data_type) in leading {
         columns.push(cx.field(query, columns.len(), &name, data_type));
     }
-    for column in united.into_values() {
+    for (column, parts) in united.into_values().zip(parts) {
         let node = cx.field(query, columns.len(), &column.name, column.data_type.clone()).node;
+        cx.stacks(node, parts);
         columns.push(Column { node, ..column });
     }
     cx.enter(query, columns);
