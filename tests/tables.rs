@@ -284,3 +284,66 @@ fn a_query_that_scans_a_table_twice_sees_the_same_random_values() {
         assert_eq!(rows(folder.path(), &pipeline), [json!({"n": 50})], "{query}");
     }
 }
+
+/// The same query over only ten of the columns does not pack them.
+#[test]
+fn sql_over_a_wide_table_gives_what_it_gives_over_a_narrow_one() {
+    let names = (0..200).map(|at| format!("c{at}")).collect::<Vec<_>>();
+    let cell = |row: usize, at: usize| match (at.min(9), (row * (at.min(9) + 2) + at.min(9)) % 7) {
+        (5, 0) => String::new(),
+        (6, value) => format!("text {value}"),
+        (_, value) => value.to_string(),
+    };
+    let line = |row| (0..200).map(|at| cell(row, at)).collect::<Vec<_>>().join(",");
+    let folder = folder_with_lines("t.csv", &names.join(","), (0..20).map(line));
+    let queries = [
+        "select * from input where C3 > 2 order by c6 desc, round(c1, 0)",
+        "select c4 + 1 as next, * exclude (c2) from input order by c0 limit 5",
+        "select * from input order by c0 % 2, 5",
+        "select distinct * from input order by c0",
+        "select * from input union all select * from input where c0 = 2",
+        "select * from input except select * from input where c1 = 1",
+        "select b.* from input a left join input b on a.c0 = b.c1 + 3 order by a.c0, b.c0",
+        "select count(*) as n from input a natural join input b",
+        "select sum(c7) as total from (select * from input) where c0 in (select c1 from input)",
+    ];
+    for query in queries {
+        let found = |columns: &[String]| {
+            let select = columns.join(", ");
+            rows(folder.path(), &format!("read('t.csv') | select({select}) | sql('{query}')"))
+        };
+        // Every later column is a copy of the tenth.
+        let mut expected = found(&names[..10]);
+        for row in expected.iter_mut().filter(|row| row.get("c9").is_some()) {
+            names[10..].iter().for_each(|name| row[name] = row["c9"].clone());
+        }
+        assert!(!expected.is_empty() && found(&names) == expected, "{query}");
+    }
+}
+
+#[test]
+fn sql_sorts_as_sort_does() {
+    let folder = table();
+    let expected = ids(folder.path(), "sort(key desc nulls first, x)");
+    for columns in ["*", "id"] {
+        let query = format!("select {columns} from input order by key desc nulls first, x");
+        assert!(ids(folder.path(), &format!("sql('{query}')")) == expected, "{query}");
+    }
+}
+
+#[test]
+fn the_sides_of_a_union_in_sql_come_in_turn() {
+    let folder = table();
+    let both = "select id from input where x < 300 union all select -id from input where x > 9900";
+    let side = |keep: fn(i64) -> bool| (0..ROWS).filter(move |id| keep(scrambled(*id)));
+    let expected: Vec<_> = side(|x| x < 300).chain(side(|x| x > 9900).map(|id| -id)).collect();
+    let queries = [
+        both.to_string(),
+        both.replace("union all", "union"),
+        format!("select id from ({both}) group by id"),
+        format!("select id from ({both}) limit {ROWS}"),
+    ];
+    for query in queries {
+        assert!(ids(folder.path(), &format!("sql('{query}')")) == expected, "{query}");
+    }
+}

@@ -26,8 +26,10 @@ impl Run {
         let tables = plan.query_tables(id, &self.worker.table_columns[id.0]);
         let carried = tables.iter().flat_map(|(_, carried)| carried).copied().collect();
         let is_alone = tables.len() == 1 && self.nodes().nth(1).is_none();
-        let view =
-            |(list, carried)| Arc::new(View { is_alone, ..View::new(self.clone(), list, carried) });
+        let is_one_of_many = self.nodes().nth(2 * self.worker.config.threads).is_some();
+        let view = |(list, carried)| {
+            Arc::new(View { is_alone, is_one_of_many, ..View::new(self.clone(), list, carried) })
+        };
         let views: Vec<Arc<View>> = tables.into_iter().map(view).collect();
         let in_every_fold = |state: &NodeId| {
             let split = plan[*state].split.and_then(|split| self.stage.tables.get(&split));
@@ -84,6 +86,8 @@ pub struct View {
     /// Whether nothing else in its job reads a table, and whether it reads each piece only once.
     is_alone: bool,
     reads_once: AtomicBool,
+    /// Whether its job has enough other queries to keep every thread busy.
+    is_one_of_many: bool,
     /// A carried column that fails is passed on as nulls, and then fails only those that read it.
     /// This has its earliest piece that failed.
     failed: Mutex<Vec<(NodeId, usize, Error)>>,
@@ -116,6 +120,7 @@ impl View {
             schema,
             pieces,
             is_alone: false,
+            is_one_of_many: false,
             reads_once: false.into(),
             failed: Mutex::default(),
         }
@@ -165,12 +170,13 @@ impl operator::Table for View {
         let row_bytes = 8 * self.schema.fields().len();
         let bytes = match &self.pieces {
             Pieces::Scan(scan) => self.run.piece_bytes(*scan, row_bytes),
+            Pieces::Stored(_) if self.is_one_of_many => return 0,
             Pieces::Stored(blocks) => {
                 let bytes = |(block, _): &(Block, _)| block.bytes.max(block.rows * row_bytes);
                 blocks.iter().map(bytes).max().unwrap_or(0)
             }
         };
-        self.run.worker.config.reader_memory() / bytes.max(1)
+        (self.run.worker.config.reader_memory() / bytes.max(1)).max(1)
     }
 
     fn batches(&self, piece: usize) -> Box<dyn Iterator<Item = Result<RecordBatch>> + '_> {

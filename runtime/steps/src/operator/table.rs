@@ -31,7 +31,8 @@ pub trait Table: Send + Sync {
 
     fn pieces(&self) -> usize;
 
-    /// How many whole pieces a reader has memory for. It may be none.
+    /// How many whole pieces a reader has memory for. It is 0 if the pieces are small and no thread
+    /// is idle, so that each is best read just where it is needed.
     fn pieces_ahead(&self) -> usize;
 
     fn batches(&self, piece: usize) -> Box<dyn Iterator<Item = Result<RecordBatch>> + '_>;

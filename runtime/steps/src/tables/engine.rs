@@ -9,7 +9,7 @@ use arrow::array::{
     ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StructArray, UInt64Array, new_null_array,
 };
 use arrow::compute::SortOptions;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Column;
@@ -21,21 +21,27 @@ use datafusion::execution::{
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr, expressions};
-use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::stream::{
+    EmptyRecordBatchStream, RecordBatchReceiverStream, RecordBatchStreamAdapter,
+};
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
+use itertools::Itertools;
 
+use super::in_turn::OnePartition;
 use crate::fail;
-use crate::operator::{QueryInput, Result, Table, batch_of, in_order};
+use crate::operator::{QueryInput, Result, Table, in_order};
 
 /// A column that rises with a row's place in its table.
 pub(super) const ROW: &str = "row";
 
-const CARRIED: &str = "carried";
-/// Planning takes time in the square of the columns, so more carried ones than this go as one.
-const MOST_LOOSE: usize = 128;
+/// Planning takes time in the square of the columns. Past this many, those that are only handed on go
+/// as structs, whose names start with [`PACK`].
+pub(super) const MOST_LOOSE: usize = 128;
+pub(super) const PACK: &str = "\0pack ";
 
 /// One table as DataFusion sees it.
 #[derive(Clone)]
@@ -48,9 +54,8 @@ pub(super) struct Source {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Origin {
+    /// For a pack, this is its first column.
     Column(usize),
-    /// All the carried columns, as one struct.
-    Carried,
     Row,
     /// The query names it, but nothing depends on its values.
     Unread,
@@ -59,8 +64,11 @@ enum Origin {
 impl Source {
     /// A table with its users' names. `read` lists the fields that the table's columns are.
     pub fn named(schema: SchemaRef, read: &[usize], table: Option<Arc<dyn Table>>) -> Self {
-        let origin = |at| read.binary_search(&at).map_or(Origin::Unread, Origin::Column);
-        let origins = (0..schema.fields().len()).map(origin).collect();
+        let (mut origins, mut next) = (vec![Origin::Unread; schema.fields().len()], 0);
+        for &at in read {
+            origins[at] = Origin::Column(next);
+            next += members(&schema.fields()[at]).len();
+        }
         Self { schema, origins, table }
     }
 }
@@ -75,12 +83,11 @@ pub(super) struct Scanned {
 
 pub(super) fn scan(table: &Arc<dyn Table>, alias: &str) -> Result<Scanned> {
     let mut fields = table.schema().fields().to_vec();
-    let mut origins: Vec<_> = (0..fields.len()).map(Origin::Column).collect();
     if fields.len() - table.own() > MOST_LOOSE {
         let carried = fields.split_off(table.own());
-        fields.push(Field::new_struct(CARRIED, carried, true).into());
-        origins.splice(table.own().., [Origin::Carried]);
+        fields.push(Field::new_struct(PACK, carried, true).into());
     }
+    let mut origins: Vec<_> = (0..fields.len()).map(Origin::Column).collect();
     let mut own: Vec<_> = fields.iter().map(|field| column(alias, field.name())).collect();
     let carried = own.split_off(table.own());
     fields.push(Field::new(ROW, DataType::UInt64, false).into());
@@ -91,14 +98,26 @@ pub(super) fn scan(table: &Arc<dyn Table>, alias: &str) -> Result<Scanned> {
     Ok(Scanned { plan, own, carried })
 }
 
-/// A batch of [`Scanned::carried`] columns, with each as it was in its table.
-pub(super) fn unpacked(batch: &RecordBatch) -> Result<RecordBatch> {
+fn as_pack(field: &Field) -> Option<&Fields> {
+    match field.data_type() {
+        DataType::Struct(members) if field.name().starts_with(PACK) => Some(members),
+        _ => None,
+    }
+}
+
+/// A pack's columns, or else the one column.
+pub(super) fn members(field: &FieldRef) -> &[FieldRef] {
+    as_pack(field).map_or(std::slice::from_ref(field), |members| members)
+}
+
+/// A batch's columns, with each pack's as they were in their table.
+pub(super) fn unpacked(batch: &RecordBatch) -> impl Iterator<Item = ArrayRef> {
     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
-    let columns = columns.flat_map(|(field, column)| match field.name() == CARRIED {
-        true => column.as_struct().columns(),
-        false => std::slice::from_ref(column),
+    let columns = columns.flat_map(|(field, column)| match as_pack(field) {
+        Some(_) => column.as_struct().columns(),
+        None => std::slice::from_ref(column),
     });
-    batch_of(columns.cloned().collect(), batch.num_rows())
+    columns.cloned()
 }
 
 pub(super) fn column(alias: &str, name: &str) -> Expr {
@@ -110,7 +129,9 @@ pub(super) fn session() -> SessionState {
     config.options_mut().optimizer.enable_round_robin_repartition = false;
     // The optimizer looks it up by name for `distinct on`.
     let builder = SessionStateBuilder::new().with_aggregate_functions(vec![first_value_udaf()]);
-    let mut state = builder.with_config(config).build();
+    let mut rules = PhysicalOptimizer::new().rules;
+    rules.insert(0, Arc::new(OnePartition));
+    let mut state = builder.with_physical_optimizer_rules(rules).with_config(config).build();
     state.mark_start_execution();
     state
 }
@@ -182,14 +203,13 @@ impl Source {
         let rows = batch.num_rows();
         let array = |(origin, field): (&Origin, &Arc<Field>)| -> ArrayRef {
             match origin {
-                Origin::Column(at) => batch.column(*at).clone(),
-                Origin::Carried => {
-                    let DataType::Struct(fields) = field.data_type() else {
-                        unreachable!("`scan` made it")
-                    };
-                    let carried = batch.columns()[batch.num_columns() - fields.len()..].to_vec();
-                    Arc::new(StructArray::new(fields.clone(), carried, None))
-                }
+                Origin::Column(at) => match as_pack(field) {
+                    Some(members) => {
+                        let columns = batch.columns()[*at..][..members.len()].to_vec();
+                        Arc::new(StructArray::new(members.clone(), columns, None))
+                    }
+                    None => batch.column(*at).clone(),
+                },
                 Origin::Row => {
                     Arc::new(UInt64Array::from_iter_values(first_row..first_row + rows as u64))
                 }
@@ -201,18 +221,17 @@ impl Source {
         Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
     }
 
-    /// Stops when `send` gives false.
-    fn read(&self, send: impl Fn(RecordBatch) -> bool) -> Planned<()> {
-        let Some(table) = &self.table else { return Ok(()) };
+    /// Gives the table's batches, in their order, the form that the plan expects.
+    fn numbered(
+        self,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> impl Iterator<Item = Planned<RecordBatch>> {
         let mut row = 0;
-        for batch in in_order(&**table) {
+        batches.filter_ok(|batch| batch.num_rows() > 0).map(move |batch| {
             let batch = self.shaped(&batch?, row)?;
             row += batch.num_rows() as u64;
-            if batch.num_rows() > 0 && !send(batch) {
-                break;
-            }
-        }
-        Ok(())
+            Ok(batch)
+        })
     }
 }
 
@@ -223,9 +242,25 @@ impl PartitionStream for Source {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         const BATCHES_AHEAD: usize = 16;
-        let mut stream = RecordBatchReceiverStream::builder(self.schema.clone(), BATCHES_AHEAD);
-        let (source, sender) = (self.clone(), stream.tx());
-        stream.spawn_blocking(move || source.read(|batch| sender.blocking_send(Ok(batch)).is_ok()));
+        let (source, schema) = (self.clone(), self.schema.clone());
+        let Some(table) = self.table.clone() else {
+            return Box::pin(EmptyRecordBatchStream::new(schema));
+        };
+        if table.pieces_ahead() == 0 {
+            let batches = (0..table.pieces()).flat_map(move |at| table.batches(at).collect_vec());
+            let batches = futures::stream::iter(source.numbered(batches));
+            return Box::pin(RecordBatchStreamAdapter::new(schema, batches));
+        }
+        let mut stream = RecordBatchReceiverStream::builder(schema, BATCHES_AHEAD);
+        let sender = stream.tx();
+        stream.spawn_blocking(move || {
+            for batch in source.numbered(in_order(&*table)) {
+                if sender.blocking_send(Ok(batch?)).is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        });
         stream.build()
     }
 }

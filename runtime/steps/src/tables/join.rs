@@ -14,7 +14,7 @@ use sheaf_compiler::{Lowered, Lowering, Operator, Param, Step, Type, unique_name
 
 use super::engine::{self, ROW};
 use crate::expr::{self, Atom, Place, Program};
-use crate::operator::{Query, QueryInput, Result, Sink};
+use crate::operator::{Query, QueryInput, Result, Sink, batch_of};
 
 pub const STEP: Step = Step::new(
     "join",
@@ -222,7 +222,9 @@ impl Query for Join {
         let order = sides.map(|side| engine::column(side, ROW).sort(true, false));
         let plan = held.join_on(streamed, kind, [condition])?.sort(order)?;
         let plan = plan.project(left.carried.into_iter().chain(right.carried))?.build()?;
-        engine::run(&plan, input, |batch| out.push(engine::unpacked(&batch)?))
+        engine::run(&plan, input, |batch| {
+            out.push(batch_of(engine::unpacked(&batch).collect(), batch.num_rows())?)
+        })
     }
 }
 

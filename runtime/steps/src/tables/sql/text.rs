@@ -97,7 +97,8 @@ impl SqlText {
         Ok(tokens)
     }
 
-    pub fn parse(&self) -> Result<Statement> {
+    /// With the parameters' values in their places.
+    pub fn tokens(&self) -> Result<Vec<Token>> {
         let mut tokens = Vec::new();
         for token in self.written()? {
             match &token {
@@ -108,7 +109,11 @@ impl SqlText {
                 _ => tokens.push(token),
             }
         }
-        let mut statements = match expr::parser().with_tokens(tokens).parse_statements() {
+        Ok(tokens)
+    }
+
+    pub fn parse(&self) -> Result<Statement> {
+        let mut statements = match expr::parser().with_tokens(self.tokens()?).parse_statements() {
             Ok(statements) => statements,
             Err(error) => {
                 return plan_err!("{error}\nhelp: in SQL, 'text' and \"a column\" differ");

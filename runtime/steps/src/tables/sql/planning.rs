@@ -1,14 +1,12 @@
-//! `sql`: one read-only query over `input` and the named pipelines.
-//!
-//! It is planned once to be checked and to learn which columns it reads, and again to be run.
+//! Plans a query with DataFusion: once to check it and to learn which columns it reads, and again to
+//! run it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+use std::iter::repeat_n;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::compute::{SortOptions, cast};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, plan_err};
@@ -18,157 +16,79 @@ use datafusion::execution::SessionStateDefaults;
 use datafusion::execution::context::SQLOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Sort, TableSource, Volatility};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableSource, Volatility};
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::{Analyzer, Optimizer, OptimizerContext};
 use datafusion::sql::sqlparser::ast::{self, Ident, Statement};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use sheaf_compiler::lower::{Frame, QueryTable};
-use sheaf_compiler::{
-    Diagnostic, Lowered, Lowering, Operator, Param, Properties, Step, Type, types, unique_name,
-};
 
-use super::engine::{self, Source};
-use super::sort::{Sorter, compacted, keyed};
-use super::sql_text::SqlText;
+use super::super::engine::{self, Source};
+use super::packs;
+use super::text::SqlText;
 use crate::expr::{self, Functions, Tables};
-use crate::operator::{Query, QueryInput, Result, Sink, Table, batch_of};
-
-pub const STEP: Step = Step::new(
-    "sql",
-    "Runs a read-only SQL query over `input` and the named pipelines.",
-    &[Param::required(
-        "query",
-        Type::Sql,
-        "such as \"select city, count(*) from input group by city\"",
-    )],
-    lower,
-);
-
-fn lower(cx: &mut Lowering) -> Lowered {
-    cx.require_no_model()?;
-    let text = SqlText::read(cx, "query")?;
-    let refuse = |error| {
-        let (message, help) = expr::explain(&error);
-        Diagnostic::new(text.span, message, help)
-    };
-    let mut frames: Vec<(String, Frame)> = Vec::new();
-    for name in text.tables().map_err(refuse)? {
-        let frame = match name.eq_ignore_ascii_case("input") {
-            true => Some(cx.frame.clone()),
-            false => cx.named_table(&name)?,
-        };
-        frames.extend(frame.map(|frame| (name, frame)));
-    }
-    let named = |(name, frame): &(String, Frame)| Named {
-        name: name.clone(),
-        columns: frame.columns.iter().map(|c| (c.name.to_string(), c.data_type.clone())).collect(),
-        read: Vec::new(),
-        scans: 0,
-    };
-    let mut sql =
-        Sql { text: text.clone(), tables: frames.iter().map(named).collect(), is_pure: true };
-    let schema = sql.check().map_err(refuse)?;
-
-    let own = frames.iter().zip(&sql.tables).map(|((_, frame), table)| {
-        table.read.iter().map(|at| frame.columns[*at].clone()).collect_vec()
-    });
-    let own = own.collect_vec();
-    let tables = frames.iter().zip(&own).map(|((_, frame), own)| QueryTable { frame, own });
-    // A table with one reader is worked out afresh for each scan, so `random()` would differ between
-    // them. One that is given twice is stored.
-    let again = tables.clone().zip(&sql.tables).filter(|(_, table)| table.scans > 1);
-    let tables = tables.chain(again.map(|(table, _)| table)).collect_vec();
-    let query = cx.query(sql, &tables, &[]);
-    let mut taken = HashSet::new();
-    let columns = schema.fields().iter().enumerate().map(|(at, field)| {
-        let name = unique_name(&field.name().replace("input.", ""), |name| taken.contains(name));
-        let column = cx.field(query, at, &name, stored(field.data_type()));
-        taken.insert(name);
-        column
-    });
-    let columns = columns.collect();
-    cx.enter(query, columns);
-    Ok(())
-}
-
-fn stored(of: &DataType) -> DataType {
-    match of {
-        DataType::Dictionary(_, values) => stored(values),
-        _ if types::is_text(of) => types::TEXT,
-        _ => of.clone(),
-    }
-}
+use crate::operator::Table;
 
 #[derive(Serialize, Deserialize)]
 pub struct Sql {
-    text: SqlText,
-    tables: Vec<Named>,
-    is_pure: bool,
+    pub(super) text: SqlText,
+    pub(super) tables: Vec<Named>,
+    pub(super) is_pure: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Named {
+pub(super) struct Named {
     name: String,
+    /// Some may be packs.
     columns: Vec<(String, DataType)>,
     /// The columns that the query depends on, in order.
     read: Vec<usize>,
     /// How many times the query goes over it, at least.
     #[serde(skip)]
-    scans: usize,
+    pub scans: usize,
 }
 
-impl Operator for Sql {
-    const NAME: &'static str = "sql";
-    const PROPERTIES: Properties = Properties::FUSES;
-
-    fn label(&self) -> String {
-        self.text.label()
+impl Named {
+    pub fn new(name: &str, columns: Vec<(String, DataType)>) -> Self {
+        Self { name: name.into(), columns, read: Vec::new(), scans: 0 }
     }
 
-    fn is_pure(&self) -> bool {
-        self.is_pure
+    fn fields(&self) -> impl Iterator<Item = FieldRef> {
+        self.columns.iter().map(|(name, of)| Field::new(name, of.clone(), true).into())
     }
-}
 
-impl Query for Sql {
-    fn query(&self, input: &QueryInput, out: &mut dyn Sink) -> Result<()> {
-        let as_stored = |batch: RecordBatch| {
-            let columns = batch.columns().iter().map(|c| cast(c, &stored(c.data_type())));
-            batch_of(columns.try_collect()?, batch.num_rows())
+    /// Their places in the table, before it was packed.
+    pub fn columns_read(&self) -> impl Iterator<Item = usize> {
+        let is_read = |(at, field)| {
+            repeat_n(self.read.binary_search(&at).is_ok(), engine::members(&field).len())
         };
-        let plan = self.plan(&input.tables)?;
-        let Some((unsorted, options)) = before_sorting(&plan)? else {
-            return engine::run(&plan, input, |batch| out.push(as_stored(batch)?));
-        };
-        let mut sorter = Sorter::new(input);
-        engine::run(&unsorted, input, |batch| {
-            sorter.push(compacted(keyed(&options, &as_stored(batch)?)?)?)
-        })?;
-        sorter.finish(out)
+        self.fields().enumerate().flat_map(is_read).positions(|is_read| is_read)
     }
-}
-
-/// DataFusion would sort on one thread, so a query that ends by sorting all its rows leaves that to
-/// `sort`. This gives a plan for its keys and then its columns, and each key's direction.
-fn before_sorting(plan: &LogicalPlan) -> Planned<Option<(LogicalPlan, Vec<SortOptions>)>> {
-    let (columns, sorted) = match plan {
-        LogicalPlan::Projection(projection) => (projection.expr.clone(), &*projection.input),
-        _ => (plan.schema().columns().into_iter().map(Expr::Column).collect(), plan),
-    };
-    let LogicalPlan::Sort(sort @ Sort { fetch: None, .. }) = sorted else { return Ok(None) };
-    let all = sort.expr.iter().map(|key| key.expr.clone()).chain(columns).enumerate();
-    let all = all.map(|(at, expr)| expr.unalias().alias(format!("sorted {at}"))).collect();
-    let unsorted = LogicalPlan::Projection(Projection::try_new(all, sort.input.clone())?);
-    let options = sort.expr.iter().map(|key| SortOptions::new(!key.asc, key.nulls_first));
-    Ok(Some((unsorted, options.collect())))
 }
 
 impl Sql {
+    /// A query, with the result's columns. Its tables' are packed if that changes nothing.
+    pub(super) fn checked(text: &SqlText, tables: Vec<Named>) -> Planned<(Self, Schema)> {
+        let planned = |tables| {
+            let sql = Self { text: text.clone(), tables, is_pure: true };
+            sql.plan(&[]).map(|plan| (sql, plan))
+        };
+        let is_wide = tables.iter().any(|table| table.columns.len() > engine::MOST_LOOSE);
+        let mut packed = None;
+        if is_wide && let Some(named) = packs::named_columns(&text.tokens()?) {
+            let pack = |table: &Named| Named::new(&table.name, packs::pack(&table.columns, &named));
+            packed = planned(tables.iter().map(pack).collect()).ok();
+        }
+        let (mut sql, plan) = match packed {
+            Some((sql, plan)) if packs::are_only_passed_on(&plan)? => (sql, plan),
+            _ => planned(tables)?,
+        };
+        let schema = sql.examine(plan)?;
+        Ok((sql, schema))
+    }
+
     /// Gives the result's columns, and fills in what the query reads and whether it is pure.
-    fn check(&mut self) -> Planned<Schema> {
-        let plan = self.plan(&[])?;
+    fn examine(&mut self, plan: LogicalPlan) -> Planned<Schema> {
         let schema = plan.schema().as_arrow().clone();
         let prune = Optimizer::with_rules(vec![Arc::new(OptimizeProjections::new())]);
         let pruned =
@@ -198,7 +118,7 @@ impl Sql {
         Ok(schema)
     }
 
-    fn plan(&self, tables: &[Arc<dyn Table>]) -> Planned<LogicalPlan> {
+    pub(super) fn plan(&self, tables: &[Arc<dyn Table>]) -> Planned<LogicalPlan> {
         let mut query = self.text.parse()?;
         self.match_loosely(&mut query)?;
         let catalog = Catalog { named: &self.tables, tables };
@@ -224,10 +144,10 @@ impl Sql {
         let columns = || self.tables.iter().flat_map(|table| &table.columns).map(|(name, _)| name);
         let aliases = self.text.aliases()?;
         let respell = |name: &mut Ident| {
-            let wanted = name.value.trim().to_lowercase();
+            let wanted = packs::loosely(&name.value);
             if !aliases.contains(&name.value)
                 && let Ok(column) = columns()
-                    .filter(|column| column.trim().to_lowercase() == wanted)
+                    .filter(|column| packs::loosely(column) == wanted)
                     .unique()
                     .exactly_one()
             {
@@ -261,8 +181,7 @@ impl Tables for Catalog<'_> {
                  it; name a file first, as in `other = read(\"other.csv\")`"
             );
         };
-        let fields = table.columns.iter().map(|(name, of)| Field::new(name, of.clone(), true));
-        let schema = Arc::new(Schema::new(fields.collect_vec()));
+        let schema = Arc::new(Schema::new(table.fields().collect_vec()));
         let source = Source::named(schema, &table.read, self.tables.get(at).cloned());
         Ok(provider_as_source(Arc::new(source)))
     }
