@@ -43,7 +43,7 @@ impl Lowering<'_, '_> {
         self.compiler.stacked.insert(column, parts);
     }
 
-    /// Windows and what is learned in folds do not count: a lag of the target is a fair feature.
+    /// States do not count: a lag of the target is a fair feature, as is what is learned in folds.
     fn first_from_target(&self, columns: &[Column]) -> Option<Column> {
         let (graph, stacked) = (&self.compiler.graph, &self.compiler.stacked);
         let target = self.frame.model.target.as_ref()?.column.node;
