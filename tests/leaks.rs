@@ -115,3 +115,34 @@ fn a_feature_from_the_target_is_seen_through_a_union() {
     }
     check("t | union(t | derive(old: y, y: x) | derive(x: old) | drop(old))").ok();
 }
+
+#[test]
+fn a_key_from_the_target_is_refused_unless_the_model_only_clusters() {
+    let folder = folder_with(&[("t.csv", "x,y\n1,a\n2,b\n4,a\n")]);
+    let check = |steps: &str| {
+        let pipeline =
+            format!("read('t.csv') | derive(z: y = 'a') | target(y) | keep(z) | {steps}");
+        sheaf(folder.path(), &["check", "-"], &pipeline)
+    };
+    for key in ["y", "z"] {
+        let ran = check(&format!("folds(2) | knn(by: {key}) | score(accuracy)"));
+        assert!(ran.err.contains(&format!("grouping by `{key}` gives the target away")));
+    }
+    check("kmeans(1, by: y) | fit | inspect").ok();
+}
+
+#[test]
+fn no_second_table_learns_before_the_split() {
+    let folder = folder_with(&[("t.csv", "x,y\n1,2.5\n2,1.5\n4,0.5\n")]);
+    for steps in [
+        "union(scaled) | target(y) | folds(2)",
+        "join(scaled | drop(y), on: x) | target(y) | folds(2)",
+        "sql('select * from scaled') | target(y) | folds(2)",
+        "target(y) | holdout(scaled)",
+    ] {
+        let pipeline =
+            format!("t = read('t.csv')\nscaled = t | scale(x)\nt | {steps} | ridge | score(r2)");
+        let ran = sheaf(folder.path(), &["check", "-"], &pipeline);
+        assert!(ran.err.contains("`scale` would learn from the held-out rows"), "{steps}");
+    }
+}

@@ -2,6 +2,7 @@
 
 mod cache;
 mod cluster;
+mod combined;
 mod command_line;
 mod docs;
 mod exact;

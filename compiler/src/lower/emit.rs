@@ -207,6 +207,8 @@ impl Lowering<'_, '_> {
             let nodes = table.own.iter().map(|column| column.node).collect();
             let list = self.compiler.graph.list(nodes, table.frame.rows, self.compiler.owner);
             draft.node.inputs.push(list);
+            let model = &mut self.frame.model;
+            model.learned_early = model.learned_early.or(table.frame.model.learned_early);
         }
         self.add(draft)
     }

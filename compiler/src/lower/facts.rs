@@ -31,6 +31,11 @@ impl Lowering<'_, '_> {
         }
     }
 
+    /// Whether two columns are one, though perhaps taken along to other rows.
+    pub fn is_same(&self, a: &Column, b: &Column) -> bool {
+        self.compiler.graph.uncarried(a.node) == self.compiler.graph.uncarried(b.node)
+    }
+
     /// Whether a node is worked out apart for each `by:` key.
     pub fn is_by_key(&self, node: NodeId) -> bool {
         self.compiler.graph[node].node.by.is_some()

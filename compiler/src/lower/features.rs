@@ -43,8 +43,10 @@ impl Lowering<'_, '_> {
         self.compiler.stacked.insert(column, parts);
     }
 
+    /// The first column that is worked out, row by row, from the target.
+    ///
     /// States do not count: a lag of the target is a fair feature, as is what is learned in folds.
-    fn first_from_target(&self, columns: &[Column]) -> Option<Column> {
+    pub fn first_from_target(&self, columns: &[Column]) -> Option<Column> {
         let (graph, stacked) = (&self.compiler.graph, &self.compiler.stacked);
         let target = self.frame.model.target.as_ref()?.column.node;
         let mut seen = HashSet::new();

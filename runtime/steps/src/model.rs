@@ -1,5 +1,6 @@
 //! What every model's lowering has in common: its features, `by:`, and the weights of its rows.
 
+mod keys;
 mod weights;
 
 use std::rc::Rc;
@@ -12,6 +13,7 @@ use sheaf_compiler::lower::{Column, Features, Fitted};
 use sheaf_compiler::plan::By;
 use sheaf_compiler::{Lowered, Lowering, NodeId, Over, Param, Type, types};
 
+pub use self::keys::note_recoding;
 pub use self::weights::{Balance, CLASS_WEIGHT, operators, weights};
 use crate::operator::{Error, Result};
 use crate::roles::target::Transformed;
@@ -41,7 +43,7 @@ pub fn begin_reading(cx: &mut Lowering, reads: fn(&DataType) -> bool) -> Lowered
         return Err(cx.error(message, help));
     }
     crate::roles::parts::require_rows(cx)?;
-    let keys = cx.columns("by")?;
+    let keys = keys::keys(cx)?;
     let features = cx.features(&keys);
     if features.columns.is_empty() {
         let help = "a model reads every column that is not its target, kept, or a fold";
@@ -102,6 +104,11 @@ pub fn fitted(cx: &Lowering, features: &Features, prediction: Column) -> Fitted 
 
 pub fn finish(cx: &mut Lowering, mut fitted: Fitted) -> Lowered {
     cx.by = None;
+    if let Some(basis) = cx.frame.attached::<Basis>().filter(|_| fitted.distances.is_none())
+        && let Some((_, columns)) = &basis.keys
+    {
+        keys::refuse_leak(cx, columns)?;
+    }
     let supervised = cx.frame.model.target.as_mut().filter(|_| fitted.distances.is_none());
     if let Some(target) = supervised
         && let Some((how, original)) = target.transform.take()

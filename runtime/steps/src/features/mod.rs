@@ -132,6 +132,18 @@ fn replace_each(
     Ok(())
 }
 
+/// The same, for a step that only writes the values in another way.
+fn recode_each(
+    cx: &mut Lowering,
+    columns: &[Column],
+    change: impl FnMut(&mut Lowering, &Column) -> Lowered<Column>,
+) -> Lowered {
+    let before = cx.frame.columns.clone();
+    replace_each(cx, columns, change)?;
+    crate::model::note_recoding(cx, before);
+    Ok(())
+}
+
 fn encoded(column: Column) -> Column {
     Column { is_encoded: true, ..column }
 }

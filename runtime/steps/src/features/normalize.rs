@@ -7,7 +7,7 @@ use sheaf_compiler::{Param, Step, Type};
 use sheaf_kernels::features::rowwise::{self, divided, norms};
 
 use super::numeric::{Numeric, float_type, too_large};
-use super::{picked_numbers, replace_each};
+use super::{picked_numbers, recode_each};
 use crate::load::{self, float_column};
 use crate::operator::{Batch, Block, Map, Outputs, Result};
 
@@ -34,7 +34,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let list = cx.list(&columns);
     let lengths = Lengths { norm: cx.choice("norm")? };
     let lengths = cx.map(lengths, &[list], &[], ("length", DataType::Float64)).node;
-    replace_each(cx, &columns, |cx, column| {
+    recode_each(cx, &columns, |cx, column| {
         let output = (&*column.name, float_type(&column.data_type));
         Ok(cx.map(Divide, &[column.node, lengths], &[], output))
     })

@@ -12,7 +12,7 @@ use sheaf_kernels::features::categories::{UNSEEN, frequent};
 
 use super::categories::{self, Tally, picked_categories};
 use super::numeric::{indicators, offsets};
-use super::{encoded, replace_each};
+use super::{encoded, recode_each};
 use crate::operator::{Batch, Block, Derive, Map, Outputs, Record, Result, State};
 use crate::results::inspect;
 use crate::values::numbered;
@@ -40,7 +40,7 @@ pub const STEP: Step = Step::new(
 
 fn lower(cx: &mut Lowering) -> Lowered {
     let columns = picked_categories(cx)?;
-    replace_each(cx, &columns, |cx, column| {
+    recode_each(cx, &columns, |cx, column| {
         let (dictionary, ids) = numbered(cx, column)?;
         let tally = cx.sum(Tally, Over::Training, &[ids], &[])?;
         let encoder = Encoder {

@@ -11,7 +11,7 @@ use sheaf_kernels::features::summary::{Extent, Moments};
 use super::numeric::{Numeric, float_type};
 use super::ranks::Ranks;
 use super::summary::{SumExtents, SumMoments, each_place, is_sparse};
-use super::{picked_numbers, replace_each};
+use super::{picked_numbers, recode_each};
 use crate::load;
 use crate::operator::{Batch, Block, Derive, Map, Outputs, Record, Result, State, Task};
 
@@ -32,7 +32,7 @@ pub const STEP: Step = Step::new(
 
 fn lower(cx: &mut Lowering) -> Lowered {
     let columns = picked_numbers(cx)?;
-    replace_each(cx, &columns, |cx, column| {
+    recode_each(cx, &columns, |cx, column| {
         let input = [column.node];
         let summary = match cx.choice("method")? {
             Method::Standard => cx.sum(SumMoments, Over::Training, &input, &[])?,

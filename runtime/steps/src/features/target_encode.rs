@@ -16,7 +16,7 @@ use sheaf_compiler::{Cost, Operator, Param, Shape, Step, Type, types};
 use sheaf_kernels::features::categories::{deal, target_means};
 
 use super::categories::{self, picked_categories};
-use super::{encoded, replace_each};
+use super::{encoded, recode_each};
 use crate::fail;
 use crate::load::{self, dense_column, float_column};
 use crate::operator::{
@@ -66,7 +66,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let inner = cx.map(InnerFold, &[position], &[dealt], ("inner fold", DataType::UInt8)).node;
     // How many classes there are is only known at run time, unless the target is true or false.
     let is_vector = target.classes.is_some() && target.column.data_type != DataType::Boolean;
-    replace_each(cx, &columns, |cx, column| {
+    recode_each(cx, &columns, |cx, column| {
         let (dictionary, ids) = numbered(cx, column)?;
         let states: Vec<_> = [dictionary].into_iter().chain(target.classes).collect();
         let means = Means { folds, smooth: cx.arg::<Value>("smooth")?.number() };

@@ -7,12 +7,13 @@ use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use sheaf_compiler::lower::{Column, Role};
 use sheaf_compiler::value::Value;
-use sheaf_compiler::{Lowered, Lowering, NodeId, Over, Param, Step, Type};
+use sheaf_compiler::{Diagnostic, Lowered, Lowering, NodeId, Over, Param, Step, Type};
 
 use super::deal::{self, Shares};
 use super::{parts, target};
 use crate::fail;
 use crate::operator::{Batch, Folds, Gather, Outputs, Rows};
+use crate::saved::overwritten;
 use crate::tables::axes::Axes;
 use crate::tables::unite::unite;
 
@@ -56,18 +57,34 @@ fn append_table(cx: &mut Lowering) -> Lowered<NodeId> {
     {
         return Err(cx.error_at("fraction", "this is a model, not a table", "give only its rows"));
     }
+    cx.frame.model.learned_early = other.model.learned_early;
+    parts::require_unsplit(cx)?;
+    let [changed, other_changed] = [&own, &other].map(overwritten::places);
     let (mut matched, find) = (Vec::new(), other.finder(own.columns.len()));
     for column in own.columns.iter() {
         match find(&column.name, cx.span()) {
-            Ok(found) => matched.push(Column { name: column.name.clone(), ..found.clone() }),
+            Ok(found) => {
+                if let Some(span) = changed.get(&column.name)
+                    && matches!(column.role, None | Some(Role::Target))
+                    && !other_changed.contains_key(&found.name)
+                {
+                    let message =
+                        format!("this overwrites `{}`, but not in the held-out table", column.name);
+                    let help = "do the same there, or give the result a new name";
+                    return Err(Diagnostic::new(*span, message, help).into());
+                }
+                matched.push(Column { name: column.name.clone(), ..found.clone() });
+            }
             Err(_) if column.role == Some(Role::Kept) => {}
             Err(_) => {
                 let message = format!("the held-out table has no column `{}`", column.name);
-                return Err(cx.error_at(
-                    "fraction",
-                    message,
-                    "it needs the target and every feature",
-                ));
+                let help = match column.role {
+                    Some(Role::Weight) => {
+                        "`best` also trains on its rows, so `derive` their weight"
+                    }
+                    _ => "it needs the target and every feature",
+                };
+                return Err(cx.error_at("fraction", message, help));
             }
         }
     }

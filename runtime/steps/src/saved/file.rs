@@ -32,6 +32,9 @@ pub struct Header {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SavedTarget {
     pub name: String,
+    /// A step before `target` replaced it, so new rows' column of that name may mean something else.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_overwritten: bool,
     pub data_type: DataType,
     /// The state that lists them.
     pub classes: Option<usize>,

@@ -135,6 +135,7 @@ fn describe(cx: &mut Lowering) -> Lowered<(Header, Vec<NodeId>)> {
     };
     let target = target.map(|target| SavedTarget {
         name: target.column.name.to_string(),
+        is_overwritten: overwritten::places(&cx.frame).contains_key(&target.column.name),
         data_type: target.column.data_type,
         classes: target.classes.map(|classes| exporter.state(classes)),
         positive: target.positive,

@@ -1,12 +1,12 @@
 //! The columns that were replaced under their own names. Unless the model holds the step that did so,
 //! new rows would reach it without that.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use sheaf_compiler::diagnostic::Span;
-use sheaf_compiler::lower::Column;
+use sheaf_compiler::lower::{Column, Frame};
 use sheaf_compiler::{Diagnostic, Lowered, Lowering};
 
 struct Changes(Vec<Rc<Change>>);
@@ -29,14 +29,21 @@ impl Change {
     }
 }
 
-fn changes(cx: &Lowering) -> Vec<Rc<Change>> {
-    cx.frame.attached::<Changes>().map(|all| all.0.clone()).unwrap_or_default()
+fn changes(frame: &Frame) -> Vec<Rc<Change>> {
+    frame.attached::<Changes>().map(|all| all.0.clone()).unwrap_or_default()
+}
+
+/// Where each of a frame's columns was last replaced, if it was.
+pub fn places(frame: &Frame) -> HashMap<Arc<str>, Span> {
+    let changes = changes(frame);
+    let each = changes.iter().flat_map(|c| c.names.iter().map(|name| (name.clone(), c.span)));
+    each.collect()
 }
 
 fn add(cx: &mut Lowering, columns: &[Column], span: Span, step: Option<&'static str>) {
     if !cx.frame.model.has_started() {
         let names = columns.iter().map(|column| column.name.clone()).collect();
-        let mut all = changes(cx);
+        let mut all = changes(&cx.frame);
         all.push(Rc::new(Change { names, span, input: cx.frame.model.input.clone(), step }));
         cx.frame.attach(Changes(all));
     }
@@ -56,13 +63,13 @@ pub fn note_features(cx: &mut Lowering, columns: &[Column]) {
 
 /// For a step that goes back to the model's input.
 pub fn undo(cx: &mut Lowering) {
-    let earlier = changes(cx).into_iter().filter(|change| !change.is_in_model(cx)).collect();
+    let earlier = changes(&cx.frame).into_iter().filter(|change| !change.is_in_model(cx)).collect();
     cx.frame.attach(Changes(earlier));
 }
 
 /// Refuses a target that was taken for a feature, as `scale(numeric())` takes it before `target`.
 pub fn require_plain_target(cx: &Lowering, target: &Column) -> Lowered {
-    for change in changes(cx).iter().filter(|change| change.names.contains(&target.name)) {
+    for change in changes(&cx.frame).iter().filter(|change| change.names.contains(&target.name)) {
         if let Some(step) = change.step {
             let message = format!("`{step}` is for features, but `{}` is the target", target.name);
             let help = format!("move `{step}` after `target`");
@@ -75,7 +82,7 @@ pub fn require_plain_target(cx: &Lowering, target: &Column) -> Lowered {
 /// Refuses a model that reads a column which was replaced before the model started.
 pub fn require_plain_inputs<'a>(cx: &Lowering, inputs: impl Iterator<Item = &'a str>) -> Lowered {
     let inputs: HashSet<&str> = inputs.collect();
-    for change in changes(cx).iter().filter(|change| !change.is_in_model(cx)) {
+    for change in changes(&cx.frame).iter().filter(|change| !change.is_in_model(cx)) {
         let Some(name) = change.names.iter().find(|name| inputs.contains(&***name)) else {
             continue;
         };

@@ -11,7 +11,7 @@ use sheaf_compiler::value::Value;
 use sheaf_compiler::{Lowered, Lowering, NodeId, Param, Properties, Step, Type};
 
 use super::conform::{Conform, conform};
-use super::{Header, Saved};
+use super::{Header, Saved, overwritten};
 use crate::operator::{Batch, Block, Map, Outputs, State};
 use crate::roles::target::{Class, Number};
 use crate::tables::read;
@@ -36,6 +36,7 @@ struct Predicted {
     fitted: Fitted,
     saved: Rc<Saved>,
     classes: Option<NodeId>,
+    added: Vec<Column>,
 }
 
 fn lower(cx: &mut Lowering) -> Lowered {
@@ -78,11 +79,12 @@ fn lower(cx: &mut Lowering) -> Lowered {
         let message = format!("the table already has a column `{}`", taken.name);
         return Err(cx.error(message, "give `predict` a `prefix`, or `drop` that column first"));
     }
-    cx.frame.columns_mut().extend(added);
+    cx.frame.columns_mut().extend(added.iter().cloned());
     cx.frame.attach(Predicted {
         fitted,
         classes: classes.map(|at| states[at]),
         saved: saved.clone(),
+        added,
     });
     Ok(())
 }
@@ -139,12 +141,21 @@ fn features(cx: &mut Lowering, header: &Header) -> Lowered<Vec<NodeId>> {
 
 /// After `predict`, sets the frame up as a model whose rows are all held out.
 pub fn prepare_scoring(cx: &mut Lowering) -> Lowered {
-    let is_at_hand = |predicted: &Rc<Predicted>| {
-        cx.frame.model.fitted.is_none() && cx.reaches(predicted.fitted.prediction)
-    };
-    let Some(predicted) = cx.frame.attached::<Predicted>().filter(is_at_hand) else {
+    let predicted = cx.frame.attached::<Predicted>();
+    let Some(predicted) = predicted.filter(|_| cx.frame.model.fitted.is_none()) else {
         return Ok(());
     };
+    if !cx.reaches(predicted.fitted.prediction) {
+        let help = "put `predict` after steps that make new rows, such as `union` or `aggregate`";
+        return Err(cx.error("these are no longer the rows that `predict` gave", help));
+    }
+    let has_changed = |new: &&Column| {
+        cx.frame.columns.iter().any(|now| now.name == new.name && !cx.is_same(now, new))
+    };
+    if let Some(Column { name, .. }) = predicted.added.iter().find(has_changed) {
+        let message = format!("`{name}` has changed, but `score` judges what the model predicted");
+        return Err(cx.error(message, "judge your own predictions with `aggregate`"));
+    }
     if let Some(target) = &predicted.saved.header.target {
         let column = cx.frame.find(&target.name, cx.span()).cloned().map_err(|_| {
             cx.error(
@@ -152,6 +163,13 @@ pub fn prepare_scoring(cx: &mut Lowering) -> Lowered {
                 "score a table that has it",
             )
         })?;
+        if target.is_overwritten && !overwritten::places(&cx.frame).contains_key(&column.name) {
+            let message = format!(
+                "`{}` was overwritten before the model learned it, but not here",
+                column.name
+            );
+            return Err(cx.error(message, "repeat that `derive` on this table"));
+        }
         let (task, values) = match predicted.classes {
             Some(classes) => {
                 let column = conform(cx, &column, &target.data_type);

@@ -35,6 +35,10 @@ fn lower(cx: &mut Lowering) -> Lowered {
 pub fn number_rows(cx: &mut Lowering) -> NodeId {
     let frame = cx.frame.clone();
     cx.frame.rows = cx.query(Number {}, &[QueryTable { frame: &frame, own: &[] }], &[]);
+    // One carried column shows later steps that these are still the same rows.
+    if let Some(column) = frame.columns.first() {
+        cx.carried(cx.frame.rows, 0, column);
+    }
     cx.field(cx.frame.rows, 0, "position", DataType::UInt64).node
 }
 
