@@ -64,3 +64,46 @@ fn what_is_overwritten_for_training_is_overwritten_for_scoring() {
     assert!(scored("t").err.contains("`y` was overwritten before the model learned it"));
     scored("ys").ok();
 }
+
+fn error(folder: &TempDir, pipeline: &str) -> String {
+    sheaf(folder.path(), &["run", "-"], &format!("t = read('t.csv')\n{pipeline}")).err
+}
+
+#[test]
+fn one_column_does_not_stand_in_for_two_that_differ_in_case() {
+    let folder = folder();
+    for name in ["X", "Y"] {
+        let start = format!("t | derive({name}: x * x) | target(y)");
+        let predicted = error(&folder, &format!("t | predict({start} | ridge | fit)"));
+        assert!(predicted.contains(&format!("the model reads `{name}`, which")), "{predicted}");
+        let held_out = error(&folder, &format!("{start} | holdout(t) | ridge | score(r2)"));
+        assert!(held_out.contains(&format!("has no column `{name}`")), "{held_out}");
+    }
+}
+
+#[test]
+fn a_held_out_table_does_not_lose_the_weights() {
+    let steps = "t | target(y, weight: shop) | drop(shop) | holdout(t) | ridge | score(r2)";
+    assert!(error(&folder(), steps).contains("put `holdout` straight after `target`"));
+}
+
+#[test]
+fn nan_is_no_time() {
+    let time = "derive(day: case when x = 0 then cast('NaN' as double) else x end)";
+    let steps = format!("t | {time} | target(y) | folds(2, time: day) | ridge | score(r2)");
+    assert!(error(&folder(), &steps).contains("`day` is null or NaN in some rows"));
+}
+
+#[test]
+fn a_float_is_not_taken_for_an_unseen_category() {
+    let model = "t | derive(code: cast(shop as varchar)) | target(y) | one_hot | ridge | fit";
+    let steps = format!("t | derive(code: shop * 1.0) | predict({model})");
+    assert!(error(&folder(), &steps).contains("`code` holds 10.0, but in training it held text"));
+}
+
+#[test]
+fn scores_by_a_derived_column_name_its_values_before_scaling() {
+    let steps = "target(y) | folds(3) | derive(z: shop + 1) | scale | ridge | score(mae, by: z)";
+    let scores = rows(folder().path(), &format!("read('t.csv') | {steps}"));
+    assert_eq!(scores.iter().map(|row| row["z"].clone()).collect::<Vec<_>>(), [11, 12, 13]);
+}

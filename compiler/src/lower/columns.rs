@@ -48,6 +48,18 @@ impl Frame {
         move |name, span| exact.get(name).map_or_else(|| self.find(name, span), |found| Ok(*found))
     }
 
+    /// [`Self::find`] for the names of another table's columns. Those are all different, so a column
+    /// that several of them match goes only to the one that is spelled as it is.
+    pub fn counterparts(&self, names: &[&str], span: Span) -> Vec<Option<Column>> {
+        let find = self.finder(names.len());
+        let found = names.iter().map(|name| find(name, span).ok()).collect_vec();
+        let claims = found.iter().flatten().map(|column| &column.name).counts();
+        let own = |(name, found): (&&str, &Option<&Column>)| {
+            found.filter(|column| &*column.name == *name || claims[&column.name] == 1).cloned()
+        };
+        names.iter().zip(&found).map(own).collect()
+    }
+
     /// The columns that a name, a selector or a list of them picks, each once.
     pub fn pick(&self, value: &Value) -> Result<Vec<Column>, Diagnostic> {
         let leaves = value.leaves();

@@ -13,7 +13,7 @@ use sheaf_compiler::lower::{Column, Features, Fitted};
 use sheaf_compiler::plan::By;
 use sheaf_compiler::{Lowered, Lowering, NodeId, Over, Param, Type, types};
 
-pub use self::keys::note_recoding;
+pub use self::keys::{note_recoding, plain_keys};
 pub use self::weights::{Balance, CLASS_WEIGHT, operators, weights};
 use crate::operator::{Error, Result};
 use crate::roles::target::Transformed;
@@ -43,7 +43,7 @@ pub fn begin_reading(cx: &mut Lowering, reads: fn(&DataType) -> bool) -> Lowered
         return Err(cx.error(message, help));
     }
     crate::roles::parts::require_rows(cx)?;
-    let keys = keys::keys(cx)?;
+    let keys = plain_keys(cx, cx.columns("by")?);
     let features = cx.features(&keys);
     if features.columns.is_empty() {
         let help = "a model reads every column that is not its target, kept, or a fold";

@@ -23,8 +23,9 @@ pub fn note_recoding(cx: &mut Lowering, before: Rc<Vec<Column>>) {
     cx.frame.attach(Recoded { before, after, input, earlier: cx.frame.attached() });
 }
 
-pub(super) fn keys(cx: &Lowering) -> Lowered<Vec<Column>> {
-    let (mut keys, last) = (cx.columns("by")?, cx.frame.attached::<Recoded>());
+/// The keys as they were before any such step.
+pub fn plain_keys(cx: &Lowering, mut keys: Vec<Column>) -> Vec<Column> {
+    let last = cx.frame.attached::<Recoded>();
     let input = cx.frame.model.input.as_ref().map(Rc::as_ptr);
     let steps = std::iter::successors(last.as_deref(), |step| step.earlier.as_deref());
     for step in steps.filter(|step| step.input.as_ref().map(Rc::as_ptr) == input) {
@@ -35,7 +36,7 @@ pub(super) fn keys(cx: &Lowering) -> Lowered<Vec<Column>> {
             }
         }
     }
-    Ok(keys)
+    keys
 }
 
 /// A row's group says which model predicts it, so it gives the target away as a feature would.

@@ -162,8 +162,8 @@ impl ByValue {
         }
         match (self, sorted.len()) {
             (_, 0) => fail!("{NO_ROWS}"),
-            _ if sorted.logical_null_count() > 0 => {
-                fail!("`{name}` is null in some rows, which then have no fold")
+            _ if super::target::has_null_or_nan(&sorted)? => {
+                fail!("`{name}` is null or NaN in some rows, which then have no fold")
             }
             (_, 1) => fail!("`{name}` has a single value, so there would be no rows to train on"),
             (ByValue::Given, count) if count > MAX_FOLDS => {

@@ -47,7 +47,9 @@ fn append_table(cx: &mut Lowering) -> Lowered<NodeId> {
             input.iter().any(|c| c.node == column.node && c.name == column.name)
         })
     };
-    if !own.model.thinning.is_empty() || !own.columns.iter().all(is_as_read) {
+    let has_lost_weight = own.model.target.as_ref().is_some_and(|target| target.weight.is_some())
+        && !own.columns.iter().any(|column| column.role == Some(Role::Weight));
+    if has_lost_weight || !own.model.thinning.is_empty() || !own.columns.iter().all(is_as_read) {
         let help =
             "put `holdout` straight after `target`, so that later steps apply to both tables";
         return Err(cx.error("the steps since `target` would not reach the held-out table", help));
@@ -60,10 +62,11 @@ fn append_table(cx: &mut Lowering) -> Lowered<NodeId> {
     cx.frame.model.learned_early = other.model.learned_early;
     parts::require_unsplit(cx)?;
     let [changed, other_changed] = [&own, &other].map(overwritten::places);
-    let (mut matched, find) = (Vec::new(), other.finder(own.columns.len()));
-    for column in own.columns.iter() {
-        match find(&column.name, cx.span()) {
-            Ok(found) => {
+    let names: Vec<&str> = own.columns.iter().map(|column| &*column.name).collect();
+    let mut matched = Vec::new();
+    for (column, found) in own.columns.iter().zip(other.counterparts(&names, cx.span())) {
+        match found {
+            Some(found) => {
                 if let Some(span) = changed.get(&column.name)
                     && matches!(column.role, None | Some(Role::Target))
                     && !other_changed.contains_key(&found.name)
@@ -73,10 +76,10 @@ fn append_table(cx: &mut Lowering) -> Lowered<NodeId> {
                     let help = "do the same there, or give the result a new name";
                     return Err(Diagnostic::new(*span, message, help).into());
                 }
-                matched.push(Column { name: column.name.clone(), ..found.clone() });
+                matched.push(Column { name: column.name.clone(), ..found });
             }
-            Err(_) if column.role == Some(Role::Kept) => {}
-            Err(_) => {
+            None if column.role == Some(Role::Kept) => {}
+            None => {
                 let message = format!("the held-out table has no column `{}`", column.name);
                 let help = match column.role {
                     Some(Role::Weight) => {
@@ -88,7 +91,6 @@ fn append_table(cx: &mut Lowering) -> Lowered<NodeId> {
             }
         }
     }
-    drop(find);
     other.columns = matched.into();
     unite(cx, &[&own, &other], Axes::second_table(), false)?;
     let is_held_out = cx.frame.columns_mut().remove(0);

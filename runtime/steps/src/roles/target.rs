@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 use arrow::util::display::array_value_to_string;
@@ -150,10 +150,14 @@ pub fn encode(
     Ok(())
 }
 
+pub(super) fn has_null_or_nan(array: &ArrayRef) -> Result<bool> {
+    let has_nan = array.data_type().is_floating()
+        && load::floats(&cast(array, &DataType::Float64)?).iter().any(|x| x.is_nan());
+    Ok(array.logical_null_count() > 0 || has_nan)
+}
+
 fn refuse_nulls(column: &operator::Column) -> Result<()> {
-    let has_nan = column.array.data_type().is_floating()
-        && load::floats(&cast(&column.array, &DataType::Float64)?).iter().any(|x| x.is_nan());
-    if column.array.logical_null_count() > 0 || has_nan {
+    if has_null_or_nan(&column.array)? {
         fail!("`{}` is null or NaN in some rows; `filter` them out before `target`", column.name);
     }
     Ok(())

@@ -39,8 +39,12 @@ impl Map for Conform {
                 convert(&column.array, to).unwrap_or((column.array.clone(), Some(0)));
             let Some(row) = lost else { return Ok(converted) };
             let (value, held) = (array_value_to_string(&column.array, row)?, types::describe(to));
+            let mend = match types::is_text(to) {
+                true => "; make it text with `read`'s `types`, or with `cast`",
+                false => "",
+            };
             Err(Error::in_data(format!(
-                "`{}` holds {value}, but in training it held {held} ({to})",
+                "`{}` holds {value}, but in training it held {held} ({to}){mend}",
                 column.name
             )))
         })
@@ -52,7 +56,9 @@ fn convert(array: &ArrayRef, to: &DataType) -> Result<(ArrayRef, Option<usize>)>
     let from = array.data_type();
     // Arrow would read a number as days or microseconds since 1970, and a plain value as a list of one.
     let mixes = |a: &DataType, b: &DataType| a.is_temporal() && b.is_numeric();
-    if mixes(from, to) || mixes(to, from) || from.is_nested() != to.is_nested() {
+    // Which text a float or a boolean stood for is lost: 1.5 or 1.50, true or True.
+    let lacks_spelling = types::is_text(to) && (from.is_floating() || *from == DataType::Boolean);
+    if lacks_spelling || mixes(from, to) || mixes(to, from) || from.is_nested() != to.is_nested() {
         return Ok((array.clone(), (0..array.len()).find(|row| array.is_valid(*row))));
     }
     let converted = cast(array, to)?;

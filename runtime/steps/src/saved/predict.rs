@@ -107,13 +107,17 @@ fn model(cx: &mut Lowering) -> Lowered<Rc<Saved>> {
     Ok(saved)
 }
 
+/// The frame's columns that go by the names of the model's inputs, and then by that of its target.
+fn counterparts(cx: &Lowering, header: &Header) -> Vec<Option<Column>> {
+    let inputs = header.recipe.inputs.iter().map(|(name, _)| name.as_str());
+    let names = inputs.chain(header.target.iter().map(|target| target.name.as_str()));
+    cx.frame.counterparts(&names.collect_vec(), cx.span())
+}
+
 /// The frame's column for each of the model's inputs.
 fn features(cx: &mut Lowering, header: &Header) -> Lowered<Vec<NodeId>> {
     let inputs = header.recipe.inputs.iter();
-    let found: Vec<Option<Column>> = {
-        let find = cx.frame.finder(inputs.len());
-        inputs.clone().map(|(name, _)| find(name, cx.span()).ok().cloned()).collect()
-    };
+    let found = counterparts(cx, header);
     let missing = inputs
         .clone()
         .zip(&found)
@@ -157,12 +161,13 @@ pub fn prepare_scoring(cx: &mut Lowering) -> Lowered {
         return Err(cx.error(message, "judge your own predictions with `aggregate`"));
     }
     if let Some(target) = &predicted.saved.header.target {
-        let column = cx.frame.find(&target.name, cx.span()).cloned().map_err(|_| {
-            cx.error(
-                format!("`score` needs the target, `{}`", target.name),
-                "score a table that has it",
-            )
-        })?;
+        let column =
+            counterparts(cx, &predicted.saved.header).pop().flatten().ok_or_else(|| {
+                cx.error(
+                    format!("`score` needs the target, `{}`", target.name),
+                    "score a table that has it",
+                )
+            })?;
         if target.is_overwritten && !overwritten::places(&cx.frame).contains_key(&column.name) {
             let message = format!(
                 "`{}` was overwritten before the model learned it, but not here",

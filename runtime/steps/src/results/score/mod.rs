@@ -88,6 +88,7 @@ fn lower(cx: &mut Lowering) -> Lowered {
         let mut input = cx.frame.clone();
         input.columns = input.model.input.clone().unwrap_or(input.columns);
         let column = input.find(name, by.span).or_else(|_| cx.frame.find(name, by.span))?.clone();
+        let column = model::plain_keys(cx, vec![column]).remove(0);
         let keys = model::group_by(cx, std::slice::from_ref(&column))?;
         let states =
             [keys].into_iter().chain(metrics(cx)?.iter().map(|score| score.state)).collect();
