@@ -107,3 +107,14 @@ fn scores_by_a_derived_column_name_its_values_before_scaling() {
     let scores = rows(folder().path(), &format!("read('t.csv') | {steps}"));
     assert_eq!(scores.iter().map(|row| row["z"].clone()).collect::<Vec<_>>(), [11, 12, 13]);
 }
+
+#[test]
+fn scores_say_that_they_leave_out_unseen_keys() {
+    let folder = folder();
+    let notes = |seen: usize| {
+        let model = format!("t | filter(shop <= {seen}) | target(y) | ridge(by: shop) | fit");
+        error(&folder, &format!("t | predict({model}) | score(mae, r2)"))
+    };
+    assert_eq!(notes(11).matches("the scores leave out the rows").count(), 1);
+    assert_eq!(notes(12), "");
+}

@@ -51,6 +51,11 @@ enum Part {
 }
 
 impl Recipe {
+    /// Whether it holds a model for each `by:` key.
+    pub fn is_by_key(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Map { by: Some(_), .. }))
+    }
+
     /// Each map's operator, its settings, and whether it is pure.
     pub fn maps(&mut self) -> impl Iterator<Item = (&str, &mut serde_json::Value, &mut bool)> {
         self.parts.iter_mut().filter_map(|part| match part {

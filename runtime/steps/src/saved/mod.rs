@@ -52,7 +52,11 @@ pub fn register(r: &mut Registry) {
     r.add(LOAD, &[]);
     r.add(
         predict::STEP,
-        &[Runner::map::<conform::Conform>(), Runner::map::<predict::Probability>()],
+        &[
+            Runner::map::<conform::Conform>(),
+            Runner::map::<predict::Probability>(),
+            Runner::map::<predict::NoteUnpredicted>(),
+        ],
     );
 }
 

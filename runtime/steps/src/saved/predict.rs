@@ -188,6 +188,13 @@ pub fn prepare_scoring(cx: &mut Lowering) -> Lowered {
                 cx.map(Number::Target, &[column.node], &[], (&column.name, DataType::Float64)),
             ),
         };
+        let values = match predicted.saved.header.recipe.is_by_key() {
+            true => {
+                let inputs = [values.node, predicted.fitted.prediction];
+                cx.map(NoteUnpredicted, &inputs, &[], (&column.name, values.data_type))
+            }
+            false => values,
+        };
         cx.frame.model.target = Some(Target {
             column,
             task,
@@ -202,6 +209,21 @@ pub fn prepare_scoring(cx: &mut Lowering) -> Lowered {
     cx.frame.model.fitted = Some(predicted.fitted.clone());
     cx.frame.model.is_foreign = true;
     Ok(())
+}
+
+/// Passes the target on to the metrics, and says if they will leave rows out.
+#[derive(Serialize, Deserialize)]
+pub struct NoteUnpredicted;
+
+operator!(NoteUnpredicted, "note unpredicted", "look for rows with no prediction");
+
+impl Map for NoteUnpredicted {
+    fn map(batch: &Batch<Self>, block: &Block) -> Outputs {
+        let text =
+            "the scores leave out the rows whose `by:` key has no model, and so no prediction";
+        batch.task.note(text, block.array(1).null_count());
+        batch.each(|_| Ok(block.array(0).clone()))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
