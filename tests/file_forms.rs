@@ -229,3 +229,17 @@ fn formulas_are_escaped_and_counted_unless_told_not_to() {
     assert_eq!(written("a.csv"), "t\n'=1+1\n'+SUM(A1)\n-a\n@me\n");
     assert_eq!(written("b.csv"), text);
 }
+
+#[test]
+fn a_sparse_vector_comes_back_from_json_lines() {
+    let other = r#"{"falls": [{"index": 2, "value": 1.5}, {"index": 1, "value": 1.5}], "gap": [{"index": -1, "value": null}]}"#;
+    let folder =
+        folder_with(&[("t.libsvm", "2 0:1\n3 5:1\n7 0:2 5:1\n0\n"), ("other.jsonl", other)]);
+    rows(folder.path(), "read('t.libsvm') | write('t.jsonl')");
+    let fitted = |name| {
+        rows(folder.path(), &format!("read('{name}') | target(label) | ridge | fit | inspect"))
+    };
+    assert_eq!(fitted("t.jsonl"), fitted("t.libsvm"));
+    let same: Value = serde_json::from_str(other).unwrap();
+    assert_eq!(rows(folder.path(), "read('other.jsonl')"), [same]);
+}

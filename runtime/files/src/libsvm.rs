@@ -64,7 +64,7 @@ pub(crate) fn resembles(start: &str) -> bool {
     })
 }
 
-fn entry() -> Fields {
+pub(crate) fn entry() -> Fields {
     Fields::from(vec![
         Field::new("index", DataType::UInt32, false),
         Field::new("value", DataType::Float64, false),

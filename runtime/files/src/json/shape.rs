@@ -2,10 +2,11 @@
 
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use arrow::datatypes::{DataType, Field};
-use jiter::Peek;
+use jiter::{Jiter, JiterError, NumberInt, Peek};
 
 use super::cursor::{Cursor, Members, Stepped, Stop};
 use crate::cell::{Conventions, Evidence, Kind};
+use crate::libsvm::entry;
 
 const MOST_DEPTH: usize = 128;
 
@@ -18,7 +19,8 @@ pub(super) enum Shape {
     Number(Size),
     /// With the evidence for dates, while every string has been an ISO one.
     Text(Option<Evidence>),
-    List(Box<Shape>),
+    /// With whether every list has been a sparse vector.
+    List(Box<Shape>, bool),
     Object(Box<Members<Shape>>),
 }
 
@@ -51,7 +53,10 @@ impl Shape {
             (Self::Null, other) => *self = other,
             (Self::Number(size), Self::Number(other)) => *size = other.max(*size),
             (Self::Text(Some(dates)), Self::Text(Some(other))) => dates.merge(other),
-            (Self::List(item), Self::List(other)) => item.merge(*other)?,
+            (Self::List(item, is_sparse), Self::List(other, is_too)) => {
+                *is_sparse &= is_too;
+                item.merge(*other)?;
+            }
             (Self::Object(members), Self::Object(others)) => {
                 for (key, other) in others.by_key {
                     let name = key.escape_debug().to_string();
@@ -59,7 +64,7 @@ impl Shape {
                     merged.map_err(|cause| format!("`{name}`: {cause}"))?;
                 }
             }
-            (Self::List(_) | Self::Object(_), _) | (_, Self::List(_) | Self::Object(_)) => {
+            (Self::List(..) | Self::Object(_), _) | (_, Self::List(..) | Self::Object(_)) => {
                 return Err("lists, objects and plain values cannot share a column".into());
             }
             _ => *self = Self::Text(None),
@@ -102,14 +107,15 @@ impl Shape {
             return Err(Box::new(Stop::Other(cause)));
         }
         let empty = match (cursor.peek()?, &mut *self) {
-            (Peek::Array, Self::List(item)) => {
+            (Peek::Array, Self::List(item, is_sparse)) => {
+                *is_sparse = *is_sparse && matches!(is_sparse_vector(cursor.0), Ok(true));
                 return cursor.items(|cursor| item.observe(key, cursor, depth + 1));
             }
             (Peek::Object, Self::Object(members)) => {
                 return members
                     .walk(cursor, |key, own, cursor| own.observe(key, cursor, depth + 1));
             }
-            (Peek::Array, _) => Self::List(Box::default()),
+            (Peek::Array, _) => Self::List(Box::default(), depth == 1),
             _ => Self::Object(Box::new(Members::from_iter([]))),
         };
         self.widen(key, empty)?;
@@ -129,7 +135,7 @@ impl Shape {
             Self::Number(Size::Integer) => DataType::Int64,
             Self::Number(Size::Long) => DataType::Decimal128(38, 0),
             Self::Number(Size::Float) => DataType::Float64,
-            Self::List(item) => DataType::new_list(item.stored(), true),
+            Self::List(item, _) => DataType::new_list(item.stored(), true),
             Self::Object(members) => {
                 let field = |(key, shape): (&String, &Self)| Field::new(key, shape.stored(), true);
                 DataType::Struct(members.by_key.iter().map(field).collect())
@@ -144,9 +150,36 @@ impl Shape {
                 .unwrap_or(Kind::Text)
                 .data_type(),
             Self::Null => DataType::Null,
+            Self::List(item, true) if matches!(**item, Self::Object(_)) => {
+                DataType::new_list(DataType::Struct(entry()), true)
+            }
             other => other.stored(),
         }
     }
+}
+
+/// Whether the list that comes first is `[{"index": 3, "value": 0.5}, ..]`, by rising index. A value
+/// must be spelled as a float, so that no whole number is rounded.
+fn is_sparse_vector(text: &[u8]) -> Result<bool, JiterError> {
+    let (mut json, mut last) = (Jiter::new(text), -1);
+    let mut next = json.next_array()?;
+    while next.is_some() {
+        if json.next_object()? != Some("index") {
+            return Ok(false);
+        }
+        match json.next_int()? {
+            NumberInt::Int(index) if last < index && index <= u32::MAX.into() => last = index,
+            _ => return Ok(false),
+        }
+        if json.next_key()? != Some("value")
+            || Size::of(json.next_number_bytes()?) != Size::Float
+            || json.next_key()?.is_some()
+        {
+            return Ok(false);
+        }
+        next = json.array_step()?;
+    }
+    Ok(true)
 }
 
 fn observe_date(dates: &mut Option<Evidence>, text: &str) {
