@@ -80,7 +80,8 @@ fn lower(cx: &mut Lowering) -> Lowered {
                 cx.gather(Ranks::Median, Over::Training, &input, &[])?
             }
             Strategy::Mean if is_number => {
-                let moments = cx.sum(SumMoments, Over::Training, &input, &[])?;
+                let moments =
+                    cx.sum(SumMoments { needs_spread: false }, Over::Training, &input, &[])?;
                 cx.derive(Mean, &[moments])
             }
             Strategy::Mean | Strategy::Median => {

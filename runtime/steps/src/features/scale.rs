@@ -35,7 +35,9 @@ fn lower(cx: &mut Lowering) -> Lowered {
     recode_each(cx, &columns, |cx, column| {
         let input = [column.node];
         let summary = match cx.choice("method")? {
-            Method::Standard => cx.sum(SumMoments, Over::Training, &input, &[])?,
+            Method::Standard => {
+                cx.sum(SumMoments { needs_spread: true }, Over::Training, &input, &[])?
+            }
             Method::MinMax | Method::MaxAbs => cx.sum(SumExtents, Over::Training, &input, &[])?,
             Method::Robust => cx.gather(Ranks::Quartiles, Over::Training, &input, &[])?,
         };

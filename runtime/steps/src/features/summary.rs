@@ -14,7 +14,10 @@ use crate::load::float_column;
 use crate::operator::{Batch, Block, Outputs, Record, Result, State, Sum, Task};
 
 #[derive(Serialize, Deserialize)]
-pub struct SumMoments;
+pub struct SumMoments {
+    /// Without it, only the means are read, and the squares may overflow.
+    pub needs_spread: bool,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct SumExtents;
@@ -24,7 +27,10 @@ operator!(SumExtents, "extents", "least and greatest");
 
 impl Sum for SumMoments {
     fn partial(batch: &Batch<Self>, block: &Block) -> Outputs {
-        batch.each(|_| partial::<Moments>(block))
+        batch.each(|variant| match variant.op.needs_spread {
+            true => partial(block, Moments::is_finite),
+            false => partial(block, |moments: Moments| moments.mean.is_finite()),
+        })
     }
 
     fn merge(&self, partials: &[State]) -> Result<ArrayRef> {
@@ -34,7 +40,7 @@ impl Sum for SumMoments {
 
 impl Sum for SumExtents {
     fn partial(batch: &Batch<Self>, block: &Block) -> Outputs {
-        batch.each(|_| partial::<Extent>(block))
+        batch.each(|_| partial(block, Extent::is_finite))
     }
 
     fn merge(&self, partials: &[State]) -> Result<ArrayRef> {
@@ -63,9 +69,9 @@ pub(super) fn each_place<S: Summary>(
     Ok(figures)
 }
 
-fn partial<S: Summary>(block: &Block) -> Result<ArrayRef> {
+fn partial<S: Summary>(block: &Block, is_usable: fn(S) -> bool) -> Result<ArrayRef> {
     let column = Numeric::load(block.column(0))?;
-    let finite = |summaries: &[S]| match summaries.iter().all(|summary| summary.is_finite()) {
+    let finite = |summaries: &[S]| match summaries.iter().all(|summary| is_usable(*summary)) {
         true => Ok(()),
         false => Err(too_large(block.column(0))),
     };
