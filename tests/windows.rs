@@ -77,3 +77,59 @@ fn zeros_of_either_sign_are_one_key() {
     let pipeline = "read('t.csv') | derive(x: round(x)) | target(n) | one_hot(x) | ridge | fit | inspect | select(feature)";
     assert_eq!(sheaf(folder.path(), &["run", "-"], pipeline).ok(), "feature\nx=0.0\n");
 }
+
+/// Early rows are huge, so a result that remembers them is wrong. A join gives each frame's rows.
+#[test]
+fn a_moving_frame_forgets_the_rows_that_have_left() {
+    let folder = folder_with(&[("one.csv", "a\n1\n")]);
+    let table = r#"read("one.csv") | sql("""select value as id, value + value % 2 as day,
+        case when value < 3 then 1e308 when value = 4 then 1e15 when value > 50 then 0.1
+             else nullif(value * 17 % 64, 3) / 8 end as x,
+        value * value % 11 as y, case when value % 9 = 0 then value end as bits from range(60)""")"#;
+    let run = |steps: String| {
+        let pipeline = format!("{table} | {steps} | filter(id > 12) | sort(id)");
+        sheaf(folder.path(), &["run", "-"], &pipeline).ok()
+    };
+    let calls = "sum(x) avg(x) var(x) stddev_pop(x) covar_samp(y,x) covar_pop(y,x) corr(y,x) \
+                 regr_slope(y,x) regr_intercept(y,x) regr_r2(y,x) regr_avgx(y,x) regr_avgy(y,x) \
+                 regr_sxx(y,x) regr_syy(y,x) regr_sxy(y,x) bit_xor(bits) bool_or(y>8)";
+    let each = |after: &str, named: fn(usize, String) -> String| {
+        let one = |(at, call)| named(at, format!("round(({call} {after})::double + 1e-8, 6)"));
+        calls.split(' ').enumerate().map(one).collect::<Vec<_>>().join(", ")
+    };
+    let (in_step, in_sql) = (|at, it| format!("w{at}: {it}"), |at, it| format!("{it} as w{at}"));
+    for (filter, key, unit) in
+        [("", "id", "rows"), ("", "day", "range"), ("filter (where y > 0)", "id", "rows")]
+    {
+        let expected = run(format!(
+            "sql(\"select a.id, {} from (select id, day from input) a join input b \
+             on b.{key} between a.{key} - 4 and a.{key} group by a.id\")",
+            each(filter, in_sql)
+        ));
+        let over = format!("{filter} over (order by {key} {unit} 4 preceding)");
+        assert_eq!(
+            run(format!("sql(\"select id, {} from input\")", each(&over, in_sql))),
+            expected
+        );
+        let derive = format!("derive({}) | drop(day, x, y, bits)", each(&over, in_step));
+        assert_eq!(run(derive), expected);
+    }
+}
+
+#[test]
+fn a_query_keeps_tied_rows_in_order() {
+    let folder = folder_with(&[("one.csv", "a\n1\n")]);
+    let run = |ties: &str| {
+        let queries = [
+            format!("select id, lag(id) over (order by day{ties}) as w from input"),
+            format!(
+                "select id, day as w from (select * from input order by kind{ties} limit 9000)"
+            ),
+        ];
+        queries.map(|query| {
+            let pipeline = format!("{TABLE} | sql(\"{query}\") | aggregate(all: sum(id * w))");
+            sheaf(folder.path(), &["run", "-"], &pipeline).ok()
+        })
+    };
+    assert_eq!(run(""), run(", id"));
+}

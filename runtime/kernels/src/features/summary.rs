@@ -1,7 +1,5 @@
 //! Summaries of numbers that are taken block by block and then merged: moments and extents.
 
-use std::ops::Range;
-
 use bytemuck::{Pod, Zeroable};
 use hashbrown::HashMap;
 
@@ -107,28 +105,6 @@ impl Summary for Extent {
     fn is_finite(self) -> bool {
         self.min != f64::NEG_INFINITY && self.max != f64::INFINITY
     }
-}
-
-/// The summary of each of some ranges of rows, whose starts and ends never fall. Each is merged from
-/// its own rows alone: those before a pivot, added up backwards, and those from it on.
-pub fn sliding<S: Summary>(
-    frames: &[Range<usize>],
-    of_row: impl Fn(usize) -> S,
-) -> impl Iterator<Item = S> {
-    // `before[n]` is of the n rows before the pivot, and `after` of those from it to `end`.
-    let (mut before, mut after, mut pivot, mut end) = (vec![S::EMPTY], S::EMPTY, 0, 0);
-    frames.iter().map(move |frame| {
-        if frame.start > pivot {
-            before.truncate(1);
-            for row in frame.clone().rev() {
-                before.push(of_row(row).merge(before[before.len() - 1]));
-            }
-            (after, pivot, end) = (S::EMPTY, frame.end, frame.end);
-        }
-        after = (end..frame.end).map(&of_row).fold(after, S::merge);
-        end = frame.end;
-        before[pivot - frame.start].merge(after)
-    })
 }
 
 /// Folds each place of the rows on its own. A single column is dealt to `LANES` accumulators, so

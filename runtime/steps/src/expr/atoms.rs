@@ -86,6 +86,9 @@ fn push(cx: &Lowering, value: &Value, is_nested: bool, out: &mut Vec<Atom>) -> L
                 _ => Some(("[", "]")),
             };
             out.extend(brackets.map(|(open, _)| symbol(open)));
+            if items.is_empty() && brackets != Some(("[", "]")) {
+                out.extend(["[", "]"].map(symbol));
+            }
             for (at, item) in items.iter().enumerate() {
                 out.extend((at > 0).then(|| symbol(",")));
                 push(cx, &item.value, true, out)?;

@@ -23,7 +23,9 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::planner::{NullOrdering, ParserOptions, SqlToRel};
 use itertools::Itertools;
 
+use super::admit::negation;
 use super::arithmetic::{Arithmetic, Op};
+use super::frames::Steady;
 use super::total::Total;
 
 macro_rules! by_name {
@@ -182,6 +184,7 @@ impl ExprPlanner for OurArithmetic {
             Some(op) if !is_time(&expr.left) && !is_time(&expr.right) => {
                 PlannerResult::Planned(Arithmetic::call(expr.left, op, expr.right))
             }
+            None if expr.op == negation() => PlannerResult::Planned(-expr.right),
             _ => PlannerResult::Original(expr),
         })
     }
@@ -191,12 +194,19 @@ impl ExprPlanner for OurArithmetic {
         mut call: RawAggregateExpr,
     ) -> Result<PlannerResult<RawAggregateExpr>> {
         mend_total(&mut call.func, &mut call.args, call.distinct);
+        // For many groups, DataFusion subtracts sums of squares, which leaves nothing of large values.
+        if call.func.name() == "corr" {
+            Steady::replace(&mut call.func);
+        }
         Ok(PlannerResult::Original(call))
     }
 
     fn plan_window(&self, mut call: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
         if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.func_def {
             mend_total(function, &mut call.args, call.distinct);
+            if !call.window_frame.is_ever_expanding() {
+                Steady::replace(function);
+            }
         }
         Ok(PlannerResult::Original(call))
     }

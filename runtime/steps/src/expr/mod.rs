@@ -5,6 +5,7 @@
 //! settings hold. Nothing in a program depends on column names or spelling, so equal expressions
 //! share one node.
 
+mod admit;
 mod arithmetic;
 mod atoms;
 mod calls;
@@ -13,6 +14,7 @@ mod check;
 mod evaluate;
 mod extreme;
 mod floats;
+mod frames;
 mod functions;
 mod habits;
 mod operands;
@@ -24,6 +26,7 @@ mod times;
 mod total;
 mod traps;
 
+pub use self::admit::admit;
 pub use self::atoms::{Atom, Call, atoms, conjuncts, label, lift_calls, named_atoms, span_of};
 pub use self::calls::{Calls, CheckedCall};
 pub use self::chains::flatten_chains;
@@ -32,6 +35,7 @@ pub use self::evaluate::{
     All, Compute, Evaluate, all_true, column, condition, emit, require_condition,
 };
 pub use self::floats::comparable;
+pub use self::frames::{Figure, Spread};
 pub use self::functions::{Functions, Tables, simplify};
 pub use self::operands::unsign_order;
 pub use self::program::{Compiled, Program, evaluate};

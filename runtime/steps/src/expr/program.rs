@@ -24,6 +24,7 @@ use super::functions::{Functions, simplify};
 use super::strict::{convert, may_fail, strict};
 use super::template::parser;
 use super::threshold::{Threshold, keys};
+use super::times::DATE_LENGTH;
 use crate::operator::schema_of;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -47,7 +48,7 @@ impl Literal {
     /// are left out, since text may be compared with them at a finer unit than theirs.
     fn stored_as(&self, of: &DataType) -> Option<i64> {
         let value = match (self, of) {
-            (Literal::Text(text), DataType::Date32) => {
+            (Literal::Text(text), DataType::Date32) if text.len() <= DATE_LENGTH => {
                 ScalarValue::from(&**text).cast_to(of).ok()?
             }
             (Literal::Number(digits), _) if of.is_integer() => return digits.parse().ok(),
@@ -186,6 +187,7 @@ impl Program {
             }
             ControlFlow::<()>::Continue(())
         });
+        super::admit(&mut tree);
         let functions = Functions::default();
         let expr = functions.planner().sql_to_expr(tree, schema, &mut PlannerContext::new())?;
         let expr = strict(expr.unalias_nested().data, schema)?.data;

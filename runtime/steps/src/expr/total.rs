@@ -1,7 +1,7 @@
 //! `sum` and `avg`. Integers and decimals are added exactly, and fail on overflow. Floats are added
 //! in twice their precision, so the order of the rows almost never changes a digit.
 
-mod sliding;
+mod single;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,8 +23,9 @@ use datafusion::logical_expr::{
 };
 use sheaf_compiler::types;
 
-use self::sliding::{Moving, Sliding, Worked};
+use self::single::Single;
 use super::arithmetic::{MAX_DIGITS, exact, fits_digits};
+use super::frames::{Figure, Queue};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Total {
@@ -43,21 +44,9 @@ impl Total {
         matches!(name, "sum" | "avg").then(function)
     }
 
-    /// The result for each of some ranges of the values. Their starts and their ends never fall.
-    pub fn of_frames(&self, values: &ArrayRef, frames: &[Range<usize>]) -> Result<ArrayRef> {
-        let totals = self.totals(values.data_type())?;
-        let values = cast(values, &totals.worked)?;
-        let (values, mut window, mut held) = (Worked::of(&values), Moving::default(), 0..0);
-        let tally = |frame: &Range<usize>| {
-            if frame.start >= held.end {
-                (window, held) = (Moving::default(), frame.start..frame.start);
-            }
-            window.shift(&values, held.end..frame.end, 1)?;
-            window.shift(&values, held.start..frame.start, -1)?;
-            held = frame.clone();
-            Ok(window.tally())
-        };
-        totals.results(&frames.iter().map(tally).collect::<Result<Vec<_>>>()?)
+    /// See [`Figure::of_frames`].
+    pub fn of_frames(&self, values: &[ArrayRef], frames: &[Range<usize>]) -> Result<ArrayRef> {
+        self.totals(values[0].data_type())?.of_frames(values, frames)
     }
 
     fn totals(&self, input: &DataType) -> Result<Totals> {
@@ -109,7 +98,11 @@ impl AggregateUDFImpl for Total {
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         let totals = self.totals(args.expr_fields[0].data_type())?;
-        Ok(Box::new(Sliding { totals, window: Moving::default() }))
+        Ok(Box::new(Single(Totals { groups: vec![Tally::default()], ..totals })))
+    }
+
+    fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(Box::new(Queue::new(self.totals(args.expr_fields[0].data_type())?)))
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
@@ -137,9 +130,15 @@ impl AggregateUDFImpl for Total {
 struct Tally {
     count: i64,
     total: i128,
+    /// Only a frame's can be: a group's sum fails at once.
+    overflowed: bool,
 }
 
 impl Tally {
+    fn new(count: i64, total: i128) -> Self {
+        Self { count, total, overflowed: false }
+    }
+
     fn floats(self) -> (f64, f64) {
         (f64::from_bits(self.total as u64), f64::from_bits((self.total >> 64) as u64))
     }
@@ -206,9 +205,10 @@ impl Totals {
         }
     }
 
-    fn results(&self, tallies: &[Tally]) -> Result<ArrayRef> {
+    fn finish(&self, tallies: &[Tally]) -> Result<ArrayRef> {
         let each = || tallies.iter().map(|tally| (tally.count > 0).then_some(*tally));
         match self.output {
+            _ if tallies.iter().any(|tally| tally.overflowed) => overflow("38 digits"),
             DataType::Float64 => {
                 let floats = each().map(|tally| tally.map(|tally| self.float(tally)));
                 Ok(Arc::new(floats.collect::<Float64Array>()))
@@ -268,14 +268,9 @@ impl GroupsAccumulator for Totals {
         self.groups.resize(count, Tally::default());
         let counts = states[0].as_primitive::<Int64Type>().values();
         let totals = states[1].as_primitive::<Decimal128Type>().values();
-        let is_float = self.worked == DataType::Float64;
         for ((group, &count), &total) in groups.iter().zip(counts).zip(totals) {
-            let tally = &mut self.groups[*group];
-            tally.count += count;
-            if is_float {
-                let (sum, lost) = Tally { count, total }.floats();
-                tally.add_float(sum, lost);
-            } else if tally.add_exact(total) {
+            self.groups[*group] = self.merge(self.groups[*group], Tally::new(count, total));
+            if self.groups[*group].overflowed {
                 return overflow("38 digits");
             }
         }
@@ -284,7 +279,7 @@ impl GroupsAccumulator for Totals {
 
     fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
         let tallies = emit.take_needed(&mut self.groups);
-        self.results(&tallies)
+        self.finish(&tallies)
     }
 
     fn state(&mut self, emit: EmitTo) -> Result<Vec<ArrayRef>> {

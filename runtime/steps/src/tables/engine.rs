@@ -32,6 +32,7 @@ use futures::StreamExt;
 use itertools::Itertools;
 
 use super::in_turn::OnePartition;
+use super::stable_sorts::StableSorts;
 use crate::fail;
 use crate::operator::{QueryInput, Result, Table, in_order};
 
@@ -131,6 +132,7 @@ pub(super) fn session() -> SessionState {
     let builder = SessionStateBuilder::new().with_aggregate_functions(vec![first_value_udaf()]);
     let mut rules = PhysicalOptimizer::new().rules;
     rules.insert(0, Arc::new(OnePartition));
+    rules.push(Arc::new(StableSorts));
     let mut state = builder.with_physical_optimizer_rules(rules).with_config(config).build();
     state.mark_start_execution();
     state

@@ -18,6 +18,7 @@ pub mod sample;
 pub mod select;
 pub mod sort;
 pub mod sql;
+mod stable_sorts;
 pub mod union;
 pub mod unite;
 pub mod window;

@@ -1,8 +1,10 @@
 //! `sql`: one read-only query over `input` and the named pipelines.
 
+mod copies;
 mod packs;
 mod planning;
 mod text;
+mod using;
 
 use std::collections::HashSet;
 

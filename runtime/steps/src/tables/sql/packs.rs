@@ -19,10 +19,13 @@ pub(super) fn loosely(name: &str) -> String {
     name.trim().to_lowercase()
 }
 
+pub(super) fn is(token: &Token, keyword: Keyword) -> bool {
+    matches!(token, Token::Word(word) if word.keyword == keyword)
+}
+
 /// Every word that may be a column. `None` if the query may mean a column without naming it, as
 /// `order by 2` and `natural join` do.
 pub(super) fn named_columns(tokens: &[Token]) -> Option<HashSet<String>> {
-    let is = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
     // For each bracket that is open, whether a `by` has come in it.
     let mut lists_keys = vec![false];
     let mut names = HashSet::new();

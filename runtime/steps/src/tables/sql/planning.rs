@@ -24,8 +24,10 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::super::engine::{self, Source};
+use super::copies::count_copies;
 use super::packs;
 use super::text::SqlText;
+use super::using::join_keys;
 use crate::expr::{self, Functions, Tables};
 use crate::operator::Table;
 
@@ -121,11 +123,15 @@ impl Sql {
     pub(super) fn plan(&self, tables: &[Arc<dyn Table>]) -> Planned<LogicalPlan> {
         let mut query = self.text.parse()?;
         self.match_loosely(&mut query)?;
+        expr::admit(&mut query);
         let catalog = Catalog { named: &self.tables, tables };
         let functions = Functions { tables: Some(&catalog) };
         let plan = functions.planner().sql_statement_to_plan(query)?;
         let options = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
         options.with_allow_statements(false).verify_plan(&plan)?;
+        let tokens = self.text.tokens()?;
+        let mend = |node| count_copies(node)?.transform_data(|node| join_keys(node, &tokens));
+        let plan = plan.transform_up_with_subqueries(mend)?.data;
         let plan = plan.transform_up_with_subqueries(|node| {
             let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
             let changed = node.map_expressions(|expr| {

@@ -102,6 +102,13 @@ impl SqlText {
         let mut tokens = Vec::new();
         for token in self.written()? {
             match &token {
+                Token::Placeholder(name)
+                    if self.values.get(name).is_some_and(Vec::is_empty)
+                        && let [.., Token::Word(word), Token::LParen] = &tokens[..]
+                        && word.keyword == Keyword::IN =>
+                {
+                    tokens.extend([Token::LBracket, Token::RBracket]);
+                }
                 Token::Placeholder(name) => {
                     let values = self.values.get(name).into_iter().flatten().map(Bound::tokens);
                     tokens.extend(values.collect::<Vec<_>>().join(&Token::Comma));

@@ -1,7 +1,6 @@
 //! The windows of `derive`. The table is stored once, with each row's place. A gather works the
 //! windows out from only the columns that they read, and a map hands each row its results.
 
-mod afresh;
 mod own_row;
 mod quick;
 mod sorted;
@@ -19,7 +18,6 @@ use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Expr, col};
 use datafusion::physical_expr::window::WindowExpr;
-use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::physical_planner::create_window_expr_with_name;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -87,7 +85,6 @@ impl Operator for Windows {
 struct Window {
     call: WindowFunction,
     physical: Arc<dyn WindowExpr>,
-    filter: Option<Arc<dyn PhysicalExpr>>,
     data_type: DataType,
 }
 
@@ -101,10 +98,7 @@ impl Window {
         let whole = Expr::WindowFunction(call.clone());
         let (props, context) = (ExecutionProps::new(), PhysicalPlanningContext::default());
         let physical = create_window_expr_with_name(&whole, "call", &schema, &props, &context)?;
-        let filter = call.params.filter.as_ref();
-        let filter =
-            filter.map(|it| create_physical_expr(it, &schema, &props, &context)).transpose()?;
-        Ok(Self { call: *call, physical, filter, data_type: checked.data_type.clone() })
+        Ok(Self { call: *call, physical, data_type: checked.data_type.clone() })
     }
 
     /// Whether it takes every row of its frame as it is.

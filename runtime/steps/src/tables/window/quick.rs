@@ -4,17 +4,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, UInt32Array};
+use arrow::array::{ArrayRef, Int64Array, UInt32Array};
 use arrow::compute::kernels::zip::zip;
-use arrow::compute::{cast, is_not_null, take};
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::compute::{is_not_null, take};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits};
-use sheaf_kernels::features::summary::{Moments, Summary, sliding};
 
 use super::Window;
 use super::sorted::{Partitions, runs};
-use crate::expr::{self, Total};
+use crate::expr::{self, Figure, Spread, Total};
 use crate::operator::Result;
 
 /// None if it is not one of those.
@@ -23,7 +21,8 @@ pub fn evaluate(window: &Window, part: &Partitions) -> Result<Option<ArrayRef>> 
     if !window.is_plain() {
         return Ok(None);
     }
-    let values = || expr::evaluate(&window.physical.expressions()[0], &part.rows, None);
+    let value = |of: &_| expr::evaluate(of, &part.rows, None);
+    let values = || window.physical.expressions().iter().map(value).collect::<Result<Vec<_>, _>>();
     Ok(match window.call.fun.name() {
         "row_number" => Some(numbers(part.each_row().map(|(row, whole)| row - whole.start + 1))),
         "rank" => {
@@ -33,7 +32,7 @@ pub fn evaluate(window: &Window, part: &Partitions) -> Result<Option<ArrayRef>> 
         name @ ("lag" | "lead") => match shift(&params.args[1..]) {
             Some((offset, default)) => {
                 let offset = if name == "lag" { offset.saturating_neg() } else { offset };
-                Some(shifted(&values()?, part, offset, default)?)
+                Some(shifted(&value(&window.physical.expressions()[0])?, part, offset, default)?)
             }
             None => None,
         },
@@ -41,31 +40,13 @@ pub fn evaluate(window: &Window, part: &Partitions) -> Result<Option<ArrayRef>> 
             Some(frames) => Some(Total::new(name).of_frames(&values()?, &frames)?),
             None => None,
         },
-        name @ ("var" | "var_pop" | "stddev" | "stddev_pop") => {
-            match frames(&params.window_frame, part)? {
-                Some(frames) => Some(spreads(name, &values()?, &frames)?),
-                None => None,
+        name => match Spread::named(name) {
+            Some(spread) if let Some(frames) = frames(&params.window_frame, part)? => {
+                Some(spread.of_frames(&values()?, &frames)?)
             }
-        }
-        _ => None,
+            _ => None,
+        },
     })
-}
-
-/// DataFusion takes rows out of a variance again, so one large value spoils every later frame.
-fn spreads(name: &str, values: &ArrayRef, frames: &[Range<usize>]) -> Result<ArrayRef> {
-    let values = cast(values, &DataType::Float64)?;
-    let values = values.as_primitive::<Float64Type>();
-    let of_row = |row: usize| match values.is_valid(row).then(|| values.value(row)) {
-        Some(value) if value.is_finite() => Moments::repeated(value, 1.0),
-        Some(mean) => Moments { count: 1.0, mean, squares: f64::NAN },
-        None => Moments::EMPTY,
-    };
-    let spread = |moments: Moments| {
-        let free = moments.count - f64::from(!name.ends_with("_pop"));
-        let variance = (free > 0.0).then_some(moments.squares / free)?;
-        Some(if name.starts_with("var") { variance } else { variance.sqrt() })
-    };
-    Ok(Arc::new(sliding(frames, of_row).map(spread).collect::<Float64Array>()))
 }
 
 fn numbers(numbers: impl Iterator<Item = usize>) -> ArrayRef {
@@ -116,7 +97,7 @@ fn shifted(
 }
 
 /// Each row's frame. None if it reaches some distance in the values or the groups of the order.
-pub fn frames(frame: &WindowFrame, part: &Partitions) -> Result<Option<Vec<Range<usize>>>> {
+fn frames(frame: &WindowFrame, part: &Partitions) -> Result<Option<Vec<Range<usize>>>> {
     let by_rows = frame.units == WindowFrameUnits::Rows;
     let distance = |bound: &WindowFrameBound| match bound {
         WindowFrameBound::CurrentRow => Some(0),

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::super::ordering::{hashes, joined, order, take_all};
-use super::{Window, afresh, block, quick};
+use super::{Window, block, quick};
 use crate::operator::{BLOCK_ROWS, Result, Rows, batch_of, compact, held_bytes};
 
 /// Sorting holds this many copies of a row, and these many bytes besides.
@@ -154,10 +154,8 @@ fn of_partitions(window: &Window, part: &Partitions) -> Result<ArrayRef> {
         same if *same == window.data_type => Ok(array),
         _ => Ok(cast(&array, &window.data_type)?),
     };
-    for evaluate in [quick::evaluate, afresh::evaluate] {
-        if let Some(results) = evaluate(window, part)? {
-            return typed(results);
-        }
+    if let Some(results) = quick::evaluate(window, part)? {
+        return typed(results);
     }
     let one = |range: &Range<usize>| {
         typed(window.physical.evaluate(&part.rows.slice(range.start, range.len()))?)
