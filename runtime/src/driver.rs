@@ -16,9 +16,9 @@ use crate::{Outcome, Printer, output, rounds, tasks};
 
 /// Past this many partitions for each slot, tasks share partitions.
 const PARTITIONS_PER_SLOT: usize = 64;
-/// The same for maps and sums on a cluster, where a partition costs a round trip. Gathers differ too
-/// much in cost to share that early.
-const REMOTE_PARTITIONS_PER_SLOT: usize = 8;
+/// The same where a partition costs about as much as a task: for a sweep's queries, and for maps and
+/// sums on a cluster. Gathers differ too much in cost to share that early.
+const FEW_PARTITIONS_PER_SLOT: usize = 8;
 
 pub struct Driver<'a> {
     worker: Arc<Worker>,
@@ -193,8 +193,9 @@ impl<'a> Driver<'a> {
 
     fn execute(&mut self, operator: Operator, tasks: Vec<Errand>) -> Result<()> {
         let machine = self.executor.machine();
-        let per_slot = match machine.is_cluster && operator != Operator::Gather {
-            true => REMOTE_PARTITIONS_PER_SLOT,
+        let are_queries = tasks.iter().all(|(_, task)| matches!(task, Task::Query(_)));
+        let per_slot = match are_queries || (machine.is_cluster && operator != Operator::Gather) {
+            true => FEW_PARTITIONS_PER_SLOT,
             false => PARTITIONS_PER_SLOT,
         };
         let each = tasks.len().div_ceil(per_slot * machine.slots).max(1);
