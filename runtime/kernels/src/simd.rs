@@ -140,6 +140,12 @@ pub fn least<S: Simd>(simd: S, numbers: &[f32]) -> f32 {
     simd.reduce_min_f32s(least)
 }
 
+/// Turns the bits of a float into an integer with the same order, and back.
+#[inline(always)]
+pub fn sortable(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) as u64 >> 1) as i64
+}
+
 /// A bit for each of `numbers` that is at most `limit`.
 #[inline(always)]
 pub fn at_most(numbers: &[f32; LINE], limit: f32) -> u32 {

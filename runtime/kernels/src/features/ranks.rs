@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::block::{Number, Numbers};
 use crate::random::Random;
-use crate::simd::set_bits;
+use crate::simd::{set_bits, sortable};
 use crate::{vectorized, with_numbers};
 
 /// How many values are drawn to guess where a rank lies.
@@ -175,17 +175,16 @@ fn count_present<T: Number>(values: &[T]) -> usize {
 /// One value from every `stride`, sorted. It is drawn at random, so that no period misleads it.
 fn sorted(pieces: &[Numbers], stride: usize) -> Vec<f64> {
     // As integers they sort twice as fast.
-    let flipped = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
     let (mut drawn, mut random) = (Vec::new(), Random::new(0));
     for piece in pieces {
         with_numbers!(*piece, values => {
             let mut place = |len| if len > 1 { random.below(len) } else { 0 };
             let picks = values.chunks(stride).map(|run| run[place(run.len())].widen());
-            drawn.extend(picks.filter(|x| !x.is_nan()).map(|x| flipped(x.to_bits() as i64)));
+            drawn.extend(picks.filter(|x| !x.is_nan()).map(|x| sortable(x.to_bits() as i64)));
         });
     }
     drawn.sort_unstable();
-    drawn.into_iter().map(|key| f64::from_bits(flipped(key) as u64)).collect()
+    drawn.into_iter().map(|key| f64::from_bits(sortable(key) as u64)).collect()
 }
 
 fn between((low, high): (f64, f64), share: f64) -> f64 {

@@ -5,6 +5,7 @@
 //! raises one coefficient and lowers another.
 
 use super::cache::RowCache;
+use crate::simd::sortable;
 use crate::vectorized;
 
 pub struct Solution {
@@ -126,7 +127,6 @@ impl Dual {
         let (up, down) = (&up[..count], &down[..count]);
         // A key is a slope as an integer that sorts as it does, with its place in its lowest bits.
         let mask = count.next_power_of_two() as i64 - 1;
-        let sortable = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
         let (highest, lowest) = vectorized!({
             let (mut highest, mut lowest) = (i64::MIN, i64::MAX);
             for t in 0..count {
