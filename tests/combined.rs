@@ -118,3 +118,24 @@ fn scores_say_that_they_leave_out_unseen_keys() {
     assert_eq!(notes(11).matches("the scores leave out the rows").count(), 1);
     assert_eq!(notes(12), "");
 }
+
+#[test]
+fn a_time_of_day_is_not_cut_to_the_date_that_training_had() {
+    let day = |i: usize| format!("2020-01-{:02},{i}.5", i + 1);
+    let folder = folder_with_lines("t.csv", "day,y", (0..9).map(day));
+    let pipeline = |day: &str| {
+        let model = "target(y) | derive(n: date_part('day', day)) | drop(day) | ridge | fit";
+        format!("m = read('t.csv') | {model}\nread('t.csv') | derive(day: {day}) | predict(m)")
+    };
+    for day in ["cast('2020-01-03 10:00:00' as timestamp)", "'2020-01-03 10:00:00'"] {
+        assert!(error(&folder, &pipeline(day)).contains("in training it held"), "{day}");
+        assert_eq!(rows(folder.path(), &pipeline(&day.replace(" 10:", " 00:"))).len(), 9);
+    }
+}
+
+#[test]
+fn a_flow_does_not_replace_a_column_of_the_edges() {
+    let folder = folder_with_lines("t.csv", "a,b,flow", ["1,2,5".into()].into_iter());
+    let steps = "graph(from: a, to: b, weight: flow) | max_flow(1, sink: 2, edges: true)";
+    assert!(error(&folder, &format!("read('t.csv') | {steps}")).contains("have a column `flow`"));
+}

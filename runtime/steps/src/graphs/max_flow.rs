@@ -33,6 +33,10 @@ fn lower(cx: &mut Lowering) -> Lowered {
     let op = MaxFlow { source: vertices::named(cx, "source")?, sink: vertices::named(cx, "sink")? };
     let edges = cx.frame.clone();
     let table = cx.arg::<bool>("edges")?.then_some(QueryTable { frame: &edges, own: &[] });
+    if table.is_some() && edges.columns.iter().any(|column| &*column.name == "flow") {
+        let help = "`derive` it under another name, and `drop` it, before `graph`";
+        return Err(cx.error_at("edges", "the edges already have a column `flow`", help));
+    }
     let query = cx.query(op, table.as_slice(), &[graph.index]);
     let kept = edges.columns.iter().filter(|_| table.is_some());
     let kept = kept.map(|column| cx.carried(query, 0, column)).collect();

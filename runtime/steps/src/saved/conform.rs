@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::compute::cast;
-use arrow::compute::kernels::cmp::distinct;
+use arrow::compute::kernels::cmp::{distinct, neq};
 use arrow::datatypes::DataType;
 use arrow::util::display::array_value_to_string;
 use serde::{Deserialize, Serialize};
@@ -67,6 +67,12 @@ fn convert(array: &ArrayRef, to: &DataType) -> Result<(ArrayRef, Option<usize>)>
         // Some programs write a whole number as 3.0.
         let (floats, gone) = convert(array, &DataType::Float64)?;
         return if gone.is_some() { Ok((floats, gone)) } else { convert(&floats, to) };
+    }
+    if gone.is_none() && *to == DataType::Date32 && from != to {
+        // Arrow drops a time of day.
+        let [given, kept] = [array, &converted].map(|all| cast(all, &DataType::Date64));
+        let changed = neq(&given?, &kept?)?;
+        return Ok((converted, changed.iter().position(|changed| changed == Some(true))));
     }
     let may_round = from.is_numeric() && (to.is_integer() || *to == DataType::Boolean);
     if gone.is_some() || !may_round {
