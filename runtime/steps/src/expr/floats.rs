@@ -12,22 +12,17 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use sheaf_kernels::simd::sortable;
 use sheaf_kernels::vectorized;
 
 /// An integer in that order.
 #[inline(always)]
 pub(super) fn key(value: f64) -> i64 {
-    turned(if value.is_nan() { f64::NAN } else { value + 0.0 }.to_bits() as i64)
+    sortable(if value.is_nan() { f64::NAN } else { value + 0.0 }.to_bits() as i64)
 }
 
 pub(super) fn from_key(key: i64) -> f64 {
-    f64::from_bits(turned(key) as u64)
-}
-
-/// Turns the order of the negative numbers round.
-#[inline(always)]
-fn turned(bits: i64) -> i64 {
-    bits ^ ((bits >> 63) as u64 >> 1) as i64
+    f64::from_bits(sortable(key) as u64)
 }
 
 /// The same values, with bits that are in that order. Most arrays already are, and are not copied.
