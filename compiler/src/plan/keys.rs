@@ -1,6 +1,6 @@
 //! Names each node's results for the cache.
 //!
-//! A key is like a fingerprint, but the same whatever else is in the plan: it has no owner, and where
+//! A key hashes a node's identity, but is the same whatever else is in the plan: it has no owner, and where
 //! a rule has made one sum of several variants' sums, each variant's share has its own sum's key.
 
 use std::fmt::Write;
