@@ -180,6 +180,11 @@ fn attempt(
     Ok(Unplanned { rooted, axes, waiting, writes: unwritten.map(|w| w.path.clone()).collect() })
 }
 
+/// A name as it is compared when no column has it exactly.
+pub fn loosely(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
 /// `name`, or else the first of `name_2`, `name_3` and so on that is not taken.
 pub fn unique_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let mut unique = name.to_string();

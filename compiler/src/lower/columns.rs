@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::{Column, Frame, Lowered, Lowering};
 use crate::diagnostic::{Diagnostic, Span};
+use crate::loosely;
 use crate::types;
 use crate::value::{Picks, Selector, Value, ValueKind};
 
@@ -19,9 +20,8 @@ impl Frame {
         if let Some(exact) = self.columns.iter().find(|column| &*column.name == name) {
             return Ok(exact);
         }
-        let loose = |name: &str| name.trim().to_lowercase();
-        let wanted = loose(name);
-        let found: Vec<_> = self.columns.iter().filter(|c| loose(&c.name) == wanted).collect();
+        let wanted = loosely(name);
+        let found: Vec<_> = self.columns.iter().filter(|c| loosely(&c.name) == wanted).collect();
         match found[..] {
             [one] => Ok(one),
             [] => {

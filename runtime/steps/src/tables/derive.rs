@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use sheaf_compiler::lower::{Column, Role};
-use sheaf_compiler::{Diagnostic, Lowered, Lowering, Param, Step, Type};
+use sheaf_compiler::{Diagnostic, Lowered, Lowering, Param, Step, Type, loosely};
 
 use super::window;
 use crate::expr::{self, Atom, Call, Place};
@@ -48,7 +48,6 @@ type Stage<'a> = Vec<(&'a str, Vec<Atom>)>;
 /// The leading expressions whose windows can share one query, with those windows taken out. Inside
 /// a model they are left in, and refused when they are checked.
 fn next_stage(named: &[(String, Vec<Atom>)], in_model: bool) -> (Stage<'_>, Vec<Vec<Atom>>) {
-    let loose = |name: &str| name.trim().to_lowercase();
     let (mut stage, mut windows, mut made) = (Vec::new(), Vec::new(), HashSet::new());
     for (name, atoms) in named {
         let before = windows.len();
@@ -57,11 +56,11 @@ fn next_stage(named: &[(String, Vec<Atom>)], in_model: bool) -> (Stage<'_>, Vec<
             false => expr::lift_calls(atoms, Call::Window, &mut windows),
         };
         let mut read = windows[before..].iter().flatten().filter_map(Atom::name);
-        if read.any(|name| made.contains(&loose(name))) {
+        if read.any(|name| made.contains(&loosely(name))) {
             windows.truncate(before);
             break;
         }
-        made.insert(loose(name));
+        made.insert(loosely(name));
         stage.push((name.as_str(), rest));
     }
     (stage, windows)

@@ -11,17 +11,10 @@ use datafusion::error::Result as Planned;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use sheaf_compiler::loosely;
 
 use super::super::engine::PACK;
-
-/// A name as it is compared when no column has it exactly.
-pub(super) fn loosely(name: &str) -> String {
-    name.trim().to_lowercase()
-}
-
-pub(super) fn is(token: &Token, keyword: Keyword) -> bool {
-    matches!(token, Token::Word(word) if word.keyword == keyword)
-}
+use super::text::is;
 
 /// Every word that may be a column. `None` if the query may mean a column without naming it, as
 /// `order by 2` and `natural join` do.

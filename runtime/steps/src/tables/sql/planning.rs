@@ -22,6 +22,7 @@ use datafusion::optimizer::{Analyzer, Optimizer, OptimizerContext};
 use datafusion::sql::sqlparser::ast::{self, Ident, Statement};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use sheaf_compiler::loosely;
 
 use super::super::engine::{self, Source};
 use super::copies::count_copies;
@@ -150,12 +151,10 @@ impl Sql {
         let columns = || self.tables.iter().flat_map(|table| &table.columns).map(|(name, _)| name);
         let aliases = self.text.aliases()?;
         let respell = |name: &mut Ident| {
-            let wanted = packs::loosely(&name.value);
+            let wanted = loosely(&name.value);
             if !aliases.contains(&name.value)
-                && let Ok(column) = columns()
-                    .filter(|column| packs::loosely(column) == wanted)
-                    .unique()
-                    .exactly_one()
+                && let Ok(column) =
+                    columns().filter(|column| loosely(column) == wanted).unique().exactly_one()
             {
                 name.value.clone_from(column);
             }

@@ -39,6 +39,10 @@ enum Bound {
 
 const MAX_TOKENS: usize = 40_000;
 
+pub(super) fn is(token: &Token, keyword: Keyword) -> bool {
+    matches!(token, Token::Word(word) if word.keyword == keyword)
+}
+
 impl SqlText {
     /// Reads a `Type::Sql` argument.
     pub fn read(cx: &Lowering, arg: &str) -> Lowered<Self> {
@@ -104,8 +108,8 @@ impl SqlText {
             match &token {
                 Token::Placeholder(name)
                     if self.values.get(name).is_some_and(Vec::is_empty)
-                        && let [.., Token::Word(word), Token::LParen] = &tokens[..]
-                        && word.keyword == Keyword::IN =>
+                        && let [.., word, Token::LParen] = &tokens[..]
+                        && is(word, Keyword::IN) =>
                 {
                     tokens.extend([Token::LBracket, Token::RBracket]);
                 }
@@ -149,9 +153,7 @@ impl SqlText {
     /// The names that follow an `as`.
     pub fn aliases(&self) -> Result<HashSet<String>> {
         let alias = |pair: &[Token]| match pair {
-            [Token::Word(before), Token::Word(name)] if before.keyword == Keyword::AS => {
-                Some(name.value.clone())
-            }
+            [before, Token::Word(name)] if is(before, Keyword::AS) => Some(name.value.clone()),
             _ => None,
         };
         Ok(self.written()?.windows(2).filter_map(alias).collect())

@@ -9,8 +9,9 @@ use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::{Expr, JoinConstraint, JoinType, LogicalPlan, Projection};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::Token;
+use sheaf_compiler::loosely;
 
-use super::packs::{is, loosely};
+use super::text::is;
 
 pub(super) fn join_keys(node: LogicalPlan, tokens: &[Token]) -> Planned<Transformed<LogicalPlan>> {
     use JoinType::{Full, Left, Right};
